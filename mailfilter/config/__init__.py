@@ -1,0 +1,1 @@
+"""Settings: their types, how a TOML file becomes them, and where secrets come from."""

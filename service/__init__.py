@@ -1,0 +1,1 @@
+"""systemd units and mail-server snippets, shipped in the wheel as mailfilter.service."""
