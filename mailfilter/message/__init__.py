@@ -1,0 +1,1 @@
+"""Reading mail: bytes to a Digest, mailbox files, and our own verdict headers."""

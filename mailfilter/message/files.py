@@ -1,0 +1,204 @@
+"""Messages out of files: single messages, mbox, Maildir, and what mail clients export.
+
+Contract: a file that cannot be read yields a `Skipped`, and the rest carry on. Memory is bounded,
+since only the start of each message is kept.
+"""
+
+import gzip
+import os
+import re
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from enum import Enum, auto
+from typing import BinaryIO, Final, NamedTuple, cast
+
+from mailfilter.message.folders import NOT_WANTED_MAIL, role_by_name
+from mailfilter.message.parse import READ_LIMIT, normalise
+
+STANDARD_INPUT: Final = "-"
+
+_BLOCK_BYTES: Final = 1 << 20
+_MAX_SEPARATOR_BYTES: Final = 600
+_GZIP_MAGIC: Final = b"\x1f\x8b"
+# Writers do not all quote "From " in bodies, so a separator must also look like one.
+_SEPARATOR: Final = re.compile(
+    rb"\nFrom (?:\S{0,200}|[^\n]{0,300}\d:\d\d[^\n]{0,40}?) ?\r?\n(?=[!-9;-~]{1,100}:)"
+)
+_MBOX_START: Final = re.compile(rb"(?:\xef\xbb\xbf)?\s*From ")
+_MAIL_START: Final = re.compile(
+    rb"(?:[!-9;-~]+ ?:.*+\n(?:.++\n)*?)??"
+    rb"(?:received|return-path|from|to|subject|date|message-id|mime-version|content-type) ?:",
+    re.I,
+)
+_STRAY: Final = re.compile(
+    r"\..*|dovecot[.-].*|courier\w+|subscriptions|maildirfolder|maildirsize|table_of_contents"
+    r"|cyrus\..*|thumbs\.db|desktop\.ini|.*\.(?:msf|plist|dat|emlxpart|lock)|.*:2,[A-Z]*T[a-z]*",
+    re.I,
+)
+_THUNDERBIRD_DELETED: Final = re.compile(rb"\nX-Mozilla-Status: \w{3}[89a-fA-F]\r?\n")
+_GMAIL_LABELS: Final = re.compile(rb"\nX-Gmail-Labels: ([^\r\n]*)")
+_TEXT_HEADER: Final = b"Content-Type: text/plain; charset=utf-8\n\n"
+
+
+class Accept(Enum):
+    MAIL = auto()
+    WANTED_MAIL = auto()
+    """Mail outside the Junk, Trash, Sent and Drafts of the folder or export that was named."""
+    MAIL_OR_TEXT = auto()
+    """Plain text too, if the file was named or is called `.txt`."""
+    ANY_TEXT = auto()
+    ONE_OF_ANYTHING = auto()
+    """The file is one message or one text, whatever it looks like."""
+
+
+class File(NamedTuple):
+    path: str
+    accept: Accept
+    named: bool
+    """By the user, rather than found in a folder."""
+
+
+class Mail(NamedTuple):
+    name: str
+    raw: bytes
+
+
+class Skipped(NamedTuple):
+    name: str
+    reason: str
+    is_error: bool
+    """The file could not be read at all, as opposed to holding no mail."""
+
+
+def find_files(paths: Iterable[str], accept: Accept) -> list[File | Skipped]:
+    found: list[File | Skipped] = []
+    for path in paths:
+        if os.path.isdir(path):
+            found += _walk(path, accept)
+        else:
+            found.append(File(path, accept, named=True))
+    return found
+
+
+def read_file(file: File) -> Iterator[Mail | Skipped]:
+    try:
+        if file.path == STANDARD_INPUT:
+            yield from _read_stream(sys.stdin.buffer, file)
+            while sys.stdin.buffer.read(_BLOCK_BYTES):  # or the writer gets a broken pipe
+                pass
+        else:
+            with open(file.path, "rb") as stream:
+                yield from _read_stream(stream, file)
+    except (OSError, EOFError, zlib.error) as error:
+        yield Skipped(file.path, getattr(error, "strerror", None) or str(error), is_error=True)
+
+
+def as_message(raw: bytes) -> bytes:
+    """A message as it is, and anything else as the body of one, read as UTF-8."""
+    return raw if _is_mail(raw) else _TEXT_HEADER + raw.removeprefix(b"\xef\xbb\xbf")
+
+
+def _walk(folder: str, accept: Accept) -> Iterator[File | Skipped]:
+    try:
+        with os.scandir(folder) as scan:
+            entries = sorted(scan, key=lambda entry: entry.name)
+    except OSError as error:
+        yield Skipped(folder, str(error.strerror), is_error=True)
+        return
+    in_maildir = any(entry.name == "cur" for entry in entries)
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            hidden = entry.name.startswith(".") and not os.path.isdir(f"{entry.path}/cur")
+            if hidden or (in_maildir and entry.name == "tmp"):
+                continue
+        elif not entry.is_file() or _STRAY.fullmatch(entry.name):
+            continue
+        if accept is Accept.WANTED_MAIL and _names_unwanted(entry.name.split(".")):
+            yield Skipped(entry.path, "not a folder of wanted mail", is_error=False)
+        elif entry.is_dir():
+            yield from _walk(entry.path, accept)
+        else:
+            yield File(entry.path, accept, named=False)
+
+
+def _names_unwanted(names: list[str]) -> bool:
+    # A number or "eml" marks a single message, whatever else its name says.
+    if names[-1] in ("eml", "txt") or names[-1].isdigit():
+        return False
+    return any(role_by_name(name) in NOT_WANTED_MAIL for name in names)
+
+
+def _read_stream(stream: BinaryIO, file: File) -> Iterator[Mail | Skipped]:
+    if cast("gzip.GzipFile", stream).peek(2).startswith(_GZIP_MAGIC):
+        stream = cast(BinaryIO, gzip.GzipFile(fileobj=stream))
+    start = stream.read(READ_LIMIT)
+    if file.path.endswith(".emlx"):
+        length, _, rest = start.partition(b"\n")
+        start = rest[: int(length)] if length.strip().isdigit() else rest
+    if file.accept is Accept.ONE_OF_ANYTHING:
+        yield Mail(file.path, as_message(start))
+        return
+    if not _MBOX_START.match(start) or not _is_mail(start) or _is_in_maildir(file.path):
+        yield _single(start, file)
+        return
+    messages = _split_mbox(start, stream)
+    first, second = next(messages), next(messages, None)
+    if second is None:
+        yield Mail(file.path, first)
+        return
+    for number, raw in enumerate(
+        (item for part in ((first, second), messages) for item in part), 1
+    ):
+        if not _is_left_out(raw[:2000], file.accept):
+            yield Mail(f"{file.path}:{number}", raw)
+
+
+def _is_in_maildir(path: str) -> bool:
+    return path.rpartition("/")[0].endswith(("/cur", "/new"))
+
+
+def _is_left_out(head: bytes, accept: Accept) -> bool:
+    # Thunderbird keeps a message that was moved away in the file until the folder is compacted.
+    if _THUNDERBIRD_DELETED.search(head):
+        return True
+    labels = _GMAIL_LABELS.search(head) if accept is Accept.WANTED_MAIL else None
+    return labels is not None and _names_unwanted(labels[1].decode(errors="replace").split(","))
+
+
+def _is_mail(raw: bytes) -> bool:
+    return _MAIL_START.match(raw) is not None or _MAIL_START.match(normalise(raw)) is not None
+
+
+def _single(raw: bytes, file: File) -> Mail | Skipped:
+    if _is_mail(raw):
+        return Mail(file.path, raw)
+    if not raw.strip():
+        return Skipped(file.path, "it is empty", is_error=False)
+    text = raw.decode(errors="replace")
+    if "\0" in text or text.count("\ufffd") > len(text) // 10:
+        return Skipped(file.path, "it is neither a message nor UTF-8 text", is_error=False)
+    looks_meant = file.named or file.path.endswith(".txt")
+    if file.accept is Accept.ANY_TEXT or (file.accept is Accept.MAIL_OR_TEXT and looks_meant):
+        return Mail(file.path, as_message(raw))
+    return Skipped(file.path, "it is not a message: it has no mail headers", is_error=False)
+
+
+def _split_mbox(buffer: bytes, stream: BinaryIO) -> Iterator[bytes]:
+    kept = b""
+    while True:
+        block = stream.read(_BLOCK_BYTES)
+        buffer += block
+        position = 0
+        for separator in _SEPARATOR.finditer(buffer):
+            message = kept + buffer[position : separator.start() + 1]
+            if message.strip(b"\xef\xbb\xbf\r\n"):
+                yield message[:READ_LIMIT]
+            kept, position = b"", separator.start() + 1
+        if not block:
+            yield (kept + buffer[position:])[:READ_LIMIT]
+            return
+        # A separator may lie across two blocks.
+        searched = max(position, len(buffer) - _MAX_SEPARATOR_BYTES)
+        kept = (kept + buffer[position:searched])[:READ_LIMIT]
+        buffer = buffer[searched:]

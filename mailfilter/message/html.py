@@ -1,0 +1,131 @@
+"""HTML to what a reader sees, what is hidden from them, and where it links."""
+
+import re
+from typing import Final, NamedTuple
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+# Tree building is quadratic in the depth of nesting, which the number of tags bounds.
+MAX_TAGS: Final = 5000
+# The HTML standard reopens every unclosed formatting tag in each new paragraph, so n such
+# tags can make n * n / 4 nodes. Past this many tags they are read as plain spans.
+MAX_TAGS_WITH_FORMATTING: Final = 500
+MAX_HIDING_RULES: Final = 20
+MAX_SUSPECTS: Final = 200
+MARKUP_TAGS: Final = 60
+# White lettering on a button or banner is short. Padding is not.
+MIN_CAMOUFLAGED_CHARS: Final = 200
+
+_BLOCK_TAG: Final = re.compile(
+    r"<(?=/?(?:p|div|br|t[dhr]|li|h[1-6r]|table|center|blockquote|option|pre|img)\b)", re.I
+)
+_FORMATTING_TAG: Final = re.compile(
+    r"(?<=[</])(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.I
+)
+_START_TAG: Final = re.compile(r"<([a-z][^<>]{0,60})")
+_GONE: Final = re.compile(
+    r"display\s*:\s*none|visibility\s*:\s*hidden|opacity\s*:\s*0(?:\.0\d*)?(?![.\d])"
+    r"|(?:left|top|text-indent)\s*:\s*-\d{4}"
+)
+_COLLAPSED: Final = re.compile(r"(?<!line-)(?:height|width)\s*:\s*[01](?:px)?(?![.\w%])")
+_TINY: Final = re.compile(r"font-size\s*:\s*(?:0(?![.\d])|[012](?:\.\d+)?p[xt])")
+_WHITE: Final = r"(?:white|#?f[c-f]f[c-f]f[c-f]|#fff|rgb\(255,\s*255,\s*255\))(?!\w)"
+_PALE: Final = re.compile(rf"(?<!-)color\s*:\s*(?:{_WHITE}|transparent)")
+_BACKDROP: Final = re.compile(rf"background(?:-color|-image)?\s*:\s*+(?!{_WHITE})")
+_CONDITIONAL_RULES: Final = re.compile(r"@media[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
+_SIMPLE_SELECTOR: Final = re.compile(r"[a-z]*[.#][a-zA-Z_][\w-]*", re.A)
+
+
+class Page(NamedTuple):
+    text: str
+    hidden: str
+    links: list[str]
+    markup: str
+
+
+def read_html(source: str) -> Page:
+    tags = source.count("<")
+    if tags > MAX_TAGS:
+        source = "<".join(source.split("<", MAX_TAGS)[:MAX_TAGS])
+    markup = " ".join(_START_TAG.findall(source[:4000].lower())[:MARKUP_TAGS])
+    if tags > MAX_TAGS_WITH_FORMATTING:
+        source = _FORMATTING_TAG.sub("span", source)
+    # Block tags part words. Inline ones, as in "pi<b>ll</b>s", do not.
+    tree = LexborHTMLParser(_BLOCK_TAG.sub(" <", source))
+    links = [
+        node.attrs.get("href") or node.attrs.get("src") or node.attrs.get("action") or ""
+        for node in tree.css("a[href],img[src],form[action]")
+    ]
+    selectors = _hiding_selectors(" ".join(node.text() for node in tree.tags("style")))
+    tree.strip_tags(["script", "style", "title", "template"])
+    hidden = []
+    for node in _hidden_nodes(tree, selectors):
+        hidden.append(node.text())
+        node.decompose(recursive=False)
+    return Page(tree.body.text() if tree.body else "", " ".join(hidden), links, markup)
+
+
+def _hiding_selectors(sheet: str) -> list[str]:
+    """Class and id selectors that hide text on every screen."""
+    selectors: list[str] = []
+    for rule in _CONDITIONAL_RULES.sub("", sheet).split("}"):
+        names, _, style = rule.rpartition("{")
+        if _GONE.search(style.lower()) or _TINY.search(style.lower()):
+            selectors += filter(_SIMPLE_SELECTOR.fullmatch, map(str.strip, names.split(",")))
+    return selectors[:MAX_HIDING_RULES]
+
+
+def _hidden_nodes(tree: LexborHTMLParser, selectors: list[str]) -> list[LexborNode]:
+    """Innermost first, so that no node is used after its parent has been removed."""
+    verdicts: dict[str, str] = {}
+    by_rule = {node.mem_id for name in selectors for node in tree.css(name)}
+    found = []
+    suspects = 0
+    for node in tree.css(",".join(["body [style],body [hidden],body [color]", *selectors])):
+        style = _style(node)
+        # Generated mail repeats a few styles hundreds of times.
+        if (verdict := verdicts.get(style)) is None:
+            verdict = verdicts[style] = _concealment(style)
+        if node.mem_id in by_rule:
+            verdict = "gone"
+        if not verdict or node.tag in ("html", "body"):
+            continue
+        if verdict == "gone" or _unreadable(node, verdict):
+            found.append(node)
+        if (suspects := suspects + 1) == MAX_SUSPECTS:
+            break
+    return list({node.mem_id: node for node in reversed(found)}.values())
+
+
+def _style(node: LexborNode) -> str:
+    attributes = node.attributes
+    style = attributes.get("style") or ""
+    if "color" in attributes:
+        style += f";color:{attributes['color']}"
+    if "bgcolor" in attributes:
+        style += f";background:{attributes['bgcolor']}"
+    if "hidden" in attributes:
+        style += ";display:none"
+    return style.lower()
+
+
+def _concealment(style: str) -> str:
+    if _GONE.search(style) or ("hidden" in style and _COLLAPSED.search(style)):
+        return "gone"
+    if _TINY.search(style):
+        return "tiny"
+    return "pale" if _PALE.search(style) else ""
+
+
+def _unreadable(node: LexborNode, concealment: str) -> bool:
+    if concealment == "tiny":
+        # Layouts set a zero size on a cell and a real one on what the cell holds.
+        return all(child.css_first("[style*=font]") is None for child in node.iter())
+    if len(node.text()) < MIN_CAMOUFLAGED_CHARS:
+        return False
+    holder: LexborNode | None = node
+    while holder is not None and holder.is_element_node:
+        if _BACKDROP.search(_style(holder)):
+            return False
+        holder = holder.parent
+    return True
