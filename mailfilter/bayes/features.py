@@ -1,0 +1,161 @@
+"""Digests to hashed features, grouped in fields that are weighed apart."""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mailfilter.bayes.folding import fold
+from mailfilter.bayes.hashing import SLOT_BITS, SLOTS, Slots, hash_grams, hash_words, word_table
+from mailfilter.message.digest import Digest
+
+# Raise it with any change to which slots a Digest gives. Stores then rebuild their models.
+VERSION: Final = 1
+
+FIELDS: Final = ("text", "headers", "sender", "opening")
+TEXT, HEADERS, SENDER, OPENING, ENDING = range(5)
+# The ending is a second look at words that the text field has too. It is scored, never taught.
+SEGMENTS: Final = len(FIELDS) + 1
+# A segment's number and a slot share 32 bits, so that one sort orders a whole batch.
+MAX_BATCH: Final = (1 << (32 - SLOT_BITS)) // SEGMENTS
+
+OPENING_BYTES: Final = 600
+ENDING_CHARS: Final = 1000
+# Only a text this long has room to push its real content out of the start that is read.
+PADDABLE_CHARS: Final = 8000
+
+_TEXT_WORDS: Final = word_table(b"$'")
+# Host names stay whole. Queue ids, times and ports differ in every message, but keep their shape.
+_HEADER_WORDS: Final = word_table(b".-", digits_alike=True)
+_SENDER_WORDS: Final = word_table(b"$")
+_TABLES: Final = (_TEXT_WORDS, _HEADER_WORDS, _SENDER_WORDS, _TEXT_WORDS)
+_WORD_SEGMENTS: Final = (TEXT, HEADERS, SENDER, ENDING)
+
+
+class Features(NamedTuple):
+    """The slots of one or more messages. Segment i is `slots[bounds[i]:bounds[i + 1]]`."""
+
+    slots: Slots
+    bounds: NDArray[np.intp]
+    segments: int
+    """Per message."""
+
+    @classmethod
+    def of_slots(cls, documents: Sequence[Sequence[int]]) -> "Features":
+        """For the textbook models: each document as the numbers of its words."""
+        slots = np.array([slot for document in documents for slot in document], np.uint32)
+        return cls(slots, np.array([0, *accumulate(map(len, documents))]), 1)
+
+    @property
+    def messages(self) -> int:
+        return (len(self.bounds) - 1) // self.segments
+
+    def message(self, index: int) -> "Features":
+        bounds = self.bounds[index * self.segments : (index + 1) * self.segments + 1]
+        return Features(self.slots[bounds[0] : bounds[-1]], bounds - bounds[0], self.segments)
+
+    def segment(self, index: int) -> Slots:
+        return self.slots[self.bounds[index] : self.bounds[index + 1]]
+
+    def pack(self) -> bytes:
+        """One message's features."""
+        return np.concatenate([[self.segments], self.bounds, self.slots]).astype("<u4").tobytes()
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Features":
+        numbers = np.frombuffer(packed, "<u4")
+        segments = int(numbers[0])
+        return cls(numbers[segments + 2 :], numbers[1 : segments + 2].astype(np.intp), segments)
+
+
+def field_features(digests: Sequence[Digest]) -> Features:
+    """Per field, the set of words and word pairs, or of byte 4-grams. No segment is empty."""
+    texts = [_texts(digest) for digest in digests]
+    streams = [
+        stream.translate(table)
+        for lines, _ in texts
+        for stream, table in zip(lines, _TABLES, strict=True)
+    ]
+    openings = [opening for _, opening in texts]
+    words = hash_words(b"".join(streams))
+
+    segments = np.arange(len(digests) * SEGMENTS + 1, dtype=np.uint32) << SLOT_BITS
+    grid = segments[:-1].reshape(-1, SEGMENTS)
+    firsts = words.starts.searchsorted([0, *accumulate(map(len, streams))])
+    of_word = grid.take(_WORD_SEGMENTS, axis=1).repeat(firsts[1:] - firsts[:-1])
+    of_gram = grid[:, OPENING].repeat(list(map(len, openings)))
+    grams = hash_grams(b"".join(openings))
+    keys = np.concatenate([of_word | words.singles, of_word | words.pairs, of_gram | grams])
+    keys.sort()
+    is_first = np.empty(len(keys), np.bool_)
+    is_first[0] = True
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    keys = keys.compress(is_first)
+    return Features(keys & (SLOTS - 1), keys.searchsorted(segments), SEGMENTS)
+
+
+def word_features(digests: Sequence[Digest]) -> Features:
+    """Every word of the text and headers, repeats included, in one segment."""
+    streams = [
+        b"".join(map(bytes.translate, _texts(digest)[0][:OPENING], _TABLES)) for digest in digests
+    ]
+    words = hash_words(b"".join(streams))
+    bounds = words.starts[~words.is_key].searchsorted([0, *accumulate(map(len, streams))])
+    return Features(words.singles[~words.is_key], bounds, 1)
+
+
+def feature_names(digest: Digest) -> dict[int, str]:
+    """What a message's slots stand for. The opening's 4-grams mean nothing to a reader."""
+    lines, _ = _texts(digest)
+    names = {}
+    source = b"".join(lines)
+    words = hash_words(b"".join(map(bytes.translate, lines, _TABLES)))
+    key = previous = ""
+    for start, end, is_key, single, pair in zip(*(item.tolist() for item in words), strict=True):
+        word = source[start:end].decode(errors="replace").lower()
+        if is_key:
+            key, previous = "" if word == "text" else f"{word}: ", "(first)"
+            if word not in ("text", "headers", "subject", "author"):
+                names[single] = f"(has {word})"
+        else:
+            names[single], names[pair] = key + word, f"{key}{previous} {word}"
+            previous = word
+    return names
+
+
+def vocabulary(digests: Iterable[Digest]) -> tuple[list[str], Slots]:
+    """The distinct words of the messages' texts, and their slots."""
+    distinct: set[bytes] = set()
+    for digest in digests:
+        distinct.update(fold(digest.text).encode().translate(_TEXT_WORDS).split())
+    words = sorted(distinct)
+    slots = hash_words(b"\ntext " + b" ".join(words)).singles[1:]
+    return [word.decode() for word in words], slots
+
+
+def _texts(digest: Digest) -> tuple[tuple[bytes, bytes, bytes, bytes], bytes]:
+    """Keyed lines for the text, headers, sender and ending, and the bytes of the opening."""
+    text, subject = fold(digest.text), fold(digest.subject)
+    extras = (
+        ("link", digest.links),
+        ("markup", digest.markup),
+        ("part", digest.parts),
+        ("hidden", fold(digest.hidden)),
+        ("defect", digest.defects),
+    )
+    body = "".join([f"\n{key} " + value.replace("\n", " ") for key, value in extras if value])
+    author = fold(" ".join(digest.header("from")))
+    reply_to = "".join([f"\nreplyto {value}" for value in digest.header("reply-to")])
+    ending = text[-ENDING_CHARS:] if digest.measure("text") >= PADDABLE_CHARS else ""
+    lines = (
+        f"\ntext {text}{body}".encode(),
+        f"\nheaders\n{digest.headers}".encode(),
+        f"\nsubject {subject}\nauthor {author}{reply_to}".encode(),
+        f"\ntext {ending}".encode(),
+    )
+    # Folding set unspaced scripts' characters apart. The final spaces keep a message's last
+    # 4-grams from running into the next message of the batch.
+    opening = f"{subject} {text[:OPENING_BYTES]}".replace("  ", "").encode()[:OPENING_BYTES]
+    return lines, b"   " + opening + b"   "
