@@ -1,0 +1,38 @@
+"""Messages made ready for a model. It needs no store, so other threads and processes can do it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Final, NamedTuple, TypeVar
+
+from mailfilter.bayes import Adaptive, Bernoulli, Features, Multinomial
+from mailfilter.bayes.model import CountModel
+from mailfilter.config.settings import Kind
+from mailfilter.message.digest import Digest
+
+Item = TypeVar("Item")
+
+KINDS: Final[dict[Kind, type[CountModel]]] = {
+    "adaptive": Adaptive,
+    "bernoulli": Bernoulli,
+    "multinomial": Multinomial,
+}
+# Large enough to spread NumPy's cost per call, small enough for its arrays to stay in the cache.
+BATCH_SIZE: Final = 32
+
+
+class Batch(NamedTuple):
+    digests: Sequence[Digest]
+    features: Features
+    packed: Sequence[bytes] = ()
+    """The digests as they are stored, if that work has been done ahead."""
+
+    @classmethod
+    def of(cls, digests: Sequence[Digest], kind: Kind) -> "Batch":
+        return cls(digests, KINDS[kind].extract(digests))
+
+    def message(self, index: int) -> "Batch":
+        one = slice(index, index + 1)
+        return Batch(self.digests[one], self.features.message(index), self.packed[one])
+
+
+def batched(items: Sequence[Item], size: int = BATCH_SIZE) -> Iterator[Sequence[Item]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -1,0 +1,110 @@
+"""The evidence behind a verdict, and the words that mark each label."""
+
+import re
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from mailfilter.bayes.features import feature_names, vocabulary
+from mailfilter.bayes.model import CountModel
+from mailfilter.filter.batch import Batch
+from mailfilter.filter.core import Filter
+from mailfilter.filter.verdict import Choice, Judgement
+from mailfilter.message.digest import Digest
+from mailfilter.store import ledger, messages
+from mailfilter.store.ledger import Task
+
+# The model keeps only hashes, so words are named from lessons. One that marks a label is common
+# in it, and so is in any fair sample.
+WORD_SAMPLE: Final = 500
+
+_READABLE: Final = re.compile(r"[^\W\d_]{3,}|[^\0-\x7f]")
+
+
+class Clue(NamedTuple):
+    text: str
+    weight: float
+
+
+class Evidence(NamedTuple):
+    """For a label. `parts` add up to the score."""
+
+    parts: dict[str, float]
+    strongest_for: list[Clue]
+    strongest_against: list[Clue]
+
+
+class Explanation(NamedTuple):
+    judgement: Judgement
+    spam: Evidence
+    choice: Choice | None
+    category: Evidence | None
+
+
+class Word(NamedTuple):
+    word: str
+    in_label: int
+    in_others: int
+
+
+def explain(filter_: Filter, digest: Digest, user: str, clues: int) -> Explanation:
+    batch = filter_.prepare([digest])
+    with filter_.db.exclusive():
+        judgement = filter_.judge_batch(batch, user)[0]
+        spam = _evidence(filter_.learner(user).model, batch, "spam", clues)
+        for choice in filter_.choose_categories(batch, user):
+            model = filter_.learner(user, Task.CATEGORY).model
+            return Explanation(
+                judgement, spam, choice, _evidence(model, batch, choice.category, clues)
+            )
+    return Explanation(judgement, spam, None, None)
+
+
+def marking_words(filter_: Filter, user: str, task: Task, most: int) -> dict[str, list[Word]]:
+    with filter_.db.exclusive():
+        learner = filter_.learner(user, task)
+        marking = {}
+        for column, label in enumerate(learner.model.labels):
+            if learner.head and (held := learner.model.lessons[column]):
+                rows = ledger.select(filter_.db, learner.head.id, "label = ?", label)
+                sample = rows[:: held // WORD_SAMPLE + 1]
+                digests = (messages.digest_of(filter_.db, row.message) for row in sample)
+                marking[label] = _marking(learner.model, column, [d for d in digests if d], most)
+        return marking
+
+
+def _marking(model: CountModel, column: int, digests: Sequence[Digest], most: int) -> list[Word]:
+    words, slots = vocabulary(digests)
+    counts = model.counts(slots)
+    own, others = counts[:, column], counts.sum(axis=1) - counts[:, column]
+    own_rate = (own + 0.5) / (model.lessons[column] + 1)
+    other_rate = (others + 0.5) / (sum(model.lessons) - model.lessons[column] + 1)
+    # One-sided first, and among those the common. The square root keeps "the" from winning.
+    lean = np.log(own_rate / other_rate)
+    strength = np.sqrt(own_rate) * lean * np.abs(lean)
+    ranked = (
+        index for index in np.argsort(-strength, kind="stable")[: 20 * most] if strength[index] > 0
+    )
+    readable = [index for index in ranked if _READABLE.search(words[index])]
+    return [Word(words[index], int(own[index]), int(others[index])) for index in readable[:most]]
+
+
+def _evidence(model: CountModel, batch: Batch, label: str, most: int) -> Evidence:
+    parts = model.parts(batch.features)[0]
+    own = parts[model.labels.index(label)] - (parts[0] if model.two_labels else 0)
+    names = feature_names(batch.digests[0])
+    weights: dict[str, float] = {}
+    known = model.counts(batch.features.slots).any(axis=1)
+    shares = model.contributions(batch.features, label)
+    for slot, share in zip(
+        batch.features.slots[known].tolist(), shares[known].tolist(), strict=True
+    ):
+        if name := names.get(slot):
+            weights[name] = weights.get(name, 0) + share
+    ranked = sorted(map(Clue._make, weights.items()), key=lambda clue: -abs(clue.weight))
+    return Evidence(
+        dict(zip(model.part_names, own.tolist(), strict=True)),
+        [clue for clue in ranked if clue.weight > 0][:most],
+        [clue for clue in ranked if clue.weight < 0][:most],
+    )

@@ -1,0 +1,155 @@
+"""Files to batches, in order, on every core."""
+
+import heapq
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Final, NamedTuple, TypeVar
+
+from mailfilter.config.settings import Kind
+from mailfilter.filter.batch import BATCH_SIZE, Batch, batched
+from mailfilter.message.files import STANDARD_INPUT, File, Mail, Skipped, read_file
+from mailfilter.message.parse import parse
+from mailfilter.message.wrappers import unwrap
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+# One process does the scoring and storing, and cannot keep up with more readers than this.
+MAX_WORKERS: Final = 4
+_JOB_MESSAGES: Final = 3 * BATCH_SIZE
+_JOB_BYTES: Final = 4 << 20
+# A larger file may be a whole mailbox, whose messages are worth sharing out.
+_SMALL_FILE_BYTES: Final = 1 << 20
+_JOBS_WORTH_WORKERS: Final = 4
+
+Tagged = tuple[str, File | Mail | Skipped]
+
+
+class Intake(NamedTuple):
+    """Some of the input. `names` and `tags` have an item for each message of the batch."""
+
+    batch: Batch | None
+    names: Sequence[str]
+    tags: Sequence[str]
+    skipped: Sequence[Skipped]
+
+
+def take_in(
+    items: Sequence[Tagged], kind: Kind, *, for_teaching: bool, mixed: bool = False
+) -> Iterator[Intake]:
+    """Each item comes with a tag, such as its label, which its messages keep.
+
+    If `mixed`, the tags take turns. Taught all of one label and then all of the other, the
+    corrective weights would learn only that the last label is the likelier.
+    """
+    sized = [(item, _size(item[1])) for item in items]
+    shares: Iterator[tuple[float, Tagged]]
+    if mixed:
+        by_tag = [
+            [pair for pair in sized if pair[0][0] == tag]
+            for tag in dict.fromkeys(tag for tag, _ in items)
+        ]
+        shares = heapq.merge(*map(_by_share_read, by_tag), key=lambda pair: pair[0])
+    else:
+        shares = _by_share_read(sized)
+    jobs = ((job, kind, for_teaching) for job in _jobs(item for _, item in shares))
+    return chain.from_iterable(_in_parallel(_do_job, jobs))
+
+
+def _size(item: File | Mail | Skipped) -> int:
+    """Of a file's contents. A guess where that is only known after reading it all."""
+    if not isinstance(item, File):
+        return 1
+    with suppress(OSError):
+        if item.path != STANDARD_INPUT and (size := os.stat(item.path).st_size):
+            return max(4 * size, _SMALL_FILE_BYTES) if item.path.endswith(".gz") else size
+    return _SMALL_FILE_BYTES
+
+
+def _by_share_read(sized: Sequence[tuple[Tagged, int]]) -> Iterator[tuple[float, Tagged]]:
+    """Each item, or each message of a mailbox, with how far through the list it is."""
+    total, done = sum(size for _, size in sized), 0
+    for (tag, item), size in sized:
+        if isinstance(item, File) and (size >= _SMALL_FILE_BYTES or len(sized) < _JOB_MESSAGES):
+            read = 0
+            for part in read_file(item):
+                read += len(part.raw) if isinstance(part, Mail) else 0
+                yield (done + min(read, size)) / total, (tag, part)
+        else:
+            yield (done + size) / total, (tag, item)
+        done += size
+
+
+def _jobs(items: Iterable[Tagged]) -> Iterator[list[Tagged]]:
+    job: list[Tagged] = []
+    size = 0
+    for item in items:
+        job.append(item)
+        size += len(item[1].raw) if isinstance(item[1], Mail) else 0
+        if len(job) == _JOB_MESSAGES or size > _JOB_BYTES:
+            yield job
+            job, size = [], 0
+    if job:
+        yield job
+
+
+def _do_job(job: tuple[list[Tagged], Kind, bool]) -> list[Intake]:
+    items, kind, for_teaching = job
+    read, skipped = [], []
+    for tag, item in items:
+        for part in read_file(item) if isinstance(item, File) else [item]:
+            if isinstance(part, Skipped):
+                skipped.append(part)
+            else:
+                read.append((parse(unwrap(part.raw) if for_teaching else part.raw), part.name, tag))
+    intakes = [Intake(None, (), (), skipped)] if skipped else []
+    for group in batched(read):
+        digests, names, tags = zip(*group, strict=True)
+        batch = Batch.of(digests, kind)
+        if for_teaching:
+            batch = batch._replace(packed=[digest.pack() for digest in digests])
+        intakes.append(Intake(batch, names, tags, ()))
+    return intakes
+
+
+def _in_parallel(work: Callable[[Job], Result], jobs: Iterator[Job]) -> Iterator[Result]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+    first = list(islice(jobs, _JOBS_WORTH_WORKERS))
+    if cores == 1 or len(first) < _JOBS_WORTH_WORKERS:
+        yield from map(work, chain(first, jobs))
+        return
+
+    import multiprocessing
+    from concurrent.futures import Future, ProcessPoolExecutor
+
+    workers = min(cores, MAX_WORKERS)
+    # Forking spares each worker the imports.
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for job in chain(first, jobs):
+            pending.append(pool.submit(work, job))
+            if len(pending) > 3 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    """Leave Ctrl-C to the parent, and never outlive it."""
+    import multiprocessing
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,142 @@
+"""What was judged, moved, taught and forgotten."""
+
+from collections.abc import Iterable, Iterator
+from typing import Final, Literal, NamedTuple
+
+from mailfilter.store.database import Database
+
+EventKind = Literal["verdict", "move", "lesson", "forget"]
+
+
+class Event(NamedTuple):
+    time: float
+    user: str
+    event: EventKind
+    message: int
+    label: str
+    source: str | None = None
+    via: str | None = None
+    """The account or front end."""
+    detail: str | None = None
+    """The rule behind a verdict, or where a move went."""
+    points: float | None = None
+    probability: float | None = None
+
+
+class Entry(NamedTuple):
+    """An event with what is known of its message."""
+
+    id: int
+    time: float
+    user: str
+    event: EventKind
+    label: str
+    source: str | None
+    via: str | None
+    detail: str | None
+    points: float | None
+    probability: float | None
+    message_id: str
+    sender: str
+    subject: str
+    message: int
+
+
+class Outcome(NamedTuple):
+    """A message's first verdict, and what the user said of it afterwards, if anything."""
+
+    id: int
+    time: float
+    verdict: str
+    points: float
+    correction: str | None
+    sender: str
+    subject: str
+
+    @property
+    def missed(self) -> bool:
+        return self.verdict != "spam" and self.correction == "spam"
+
+    @property
+    def wrongly_junked(self) -> bool:
+        return self.verdict == "spam" and self.correction == "ham"
+
+    @property
+    def caught(self) -> bool:
+        return self.verdict == "spam" and self.correction != "ham"
+
+
+_ENTRY: Final = (
+    "SELECT events.id, time, events.user, event, label, source, via, detail, events.points,"
+    " probability, message_id, sender, subject, message"
+    " FROM events JOIN messages ON messages.id = message"
+)
+_USERS_LESSON: Final = (
+    "lessons.message = judged.message AND lessons.source = 'user' AND lessons.time >= judged.time"
+    " AND model = (SELECT id FROM models WHERE user = :user AND task = 'spam')"
+)
+
+
+def record(db: Database, events: Iterable[Event]) -> None:
+    db.run_many("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", events)
+
+
+def entry(db: Database, number: int) -> Entry | None:
+    row = db.run(f"{_ENTRY} WHERE events.id = ?", number).fetchone()
+    return Entry(*row) if row else None
+
+
+def entries(
+    db: Database,
+    *,
+    user: str | None = None,
+    since: float | None = None,
+    until: float | None = None,
+    sender: str | None = None,
+    verdict: str | None = None,
+    event: str | None = None,
+    last: int | None = None,
+) -> Iterator[Entry]:
+    """Oldest first."""
+    conditions = {
+        "events.user = ?": user,
+        "time >= ?": since,
+        "time < ?": until,
+        "instr(sender, ?)": sender and sender.lower(),
+        "event = 'verdict' AND label = ?": verdict,
+        "event = ?": event,
+    }
+    given = {condition: value for condition, value in conditions.items() if value is not None}
+    query = f"{_ENTRY} WHERE {' AND '.join(['1', *given])} ORDER BY events.id"
+    if last is not None:
+        query = f"SELECT * FROM ({query} DESC LIMIT {last:d}) ORDER BY id"
+    return map(Entry._make, db.utils.execute(query, list(given.values())))
+
+
+def outcomes(db: Database, user: str, since: float) -> list[Outcome]:
+    rows = db.utils.execute(
+        "SELECT judged.id, judged.time, judged.label, judged.points, lessons.label, sender,"
+        " subject FROM (SELECT min(id) AS id, time, message, label, points FROM events WHERE user"
+        " = :user  AND event = 'verdict' AND time >= :since GROUP BY message) AS judged JOIN"
+        f" messages ON messages.id = judged.message LEFT JOIN lessons ON {_USERS_LESSON} ORDER BY"
+        " judged.id",
+        {"user": user, "since": since},
+    )
+    return [Outcome(*row) for row in rows]
+
+
+def confirmed_spam(db: Database, user: str, newest: int) -> int:
+    """How many of the newest messages judged the user has since called spam."""
+    return int(
+        db.connection.execute(
+            "SELECT count(DISTINCT judged.message) FROM (SELECT message, time FROM events"
+            " WHERE id > (SELECT max(id) FROM events) - 50 * :newest"
+            " AND user = :user AND event = 'verdict' ORDER BY id DESC LIMIT :newest) AS judged"
+            f" JOIN lessons ON {_USERS_LESSON} WHERE label = 'spam'",
+            {"user": user, "newest": newest},
+        ).fetchone()[0]
+    )
+
+
+def expire(db: Database, before: float) -> None:
+    db.utils.table("events").delete_where("time < ?", [before])

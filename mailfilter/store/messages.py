@@ -1,0 +1,103 @@
+"""The messages that lessons and history refer to, and their excerpts."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import zstandard
+
+from mailfilter.errors import StoreError
+from mailfilter.message.digest import Digest
+from mailfilter.store.database import Database
+
+
+class Held(NamedTuple):
+    id: int
+    is_new: bool
+
+
+def find(db: Database, user: str, identities: Iterable[str]) -> dict[str, int]:
+    return dict(
+        db.run(
+            "SELECT identity, id FROM messages"
+            " WHERE user = ? AND identity IN (SELECT value FROM json_each(?))",
+            user,
+            json.dumps(list(identities)),
+        )
+    )
+
+
+def remember(
+    db: Database, user: str, digests: Sequence[Digest], now: float, packed: Sequence[bytes] = ()
+) -> list[Held]:
+    """An excerpt that is held already stays, since a lesson's counts may rest on it."""
+    held = []
+    for index, digest in enumerate(digests):
+        (message,) = db.run(
+            "INSERT INTO messages (user, identity, message_id, domain, sender, subject,"
+            " authentication, seen) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (user, identity) DO UPDATE SET seen = excluded.seen,"
+            " domain = excluded.domain, sender = excluded.sender, subject = excluded.subject"
+            " RETURNING id",
+            user,
+            digest.identity,
+            digest.message_id,
+            digest.sender_domain,
+            digest.sender,
+            digest.subject,
+            digest.authentication,
+            now,
+        ).fetchone()
+        excerpt = packed[index] if packed else digest.pack()
+        inserted = db.run("INSERT OR IGNORE INTO digests VALUES (?, ?)", message, excerpt).rowcount
+        held.append(Held(message, is_new=bool(inserted)))
+    return held
+
+
+def digest_of(db: Database, message: int) -> Digest | None:
+    packed = db.value("SELECT packed FROM digests WHERE message = ?", message)
+    return unpack(packed) if packed else None
+
+
+def set_verdicts(db: Database, verdicts: Iterable[tuple[str, float, int]]) -> None:
+    """Each is a verdict, its points and the message."""
+    db.run_many("UPDATE messages SET verdict = ?, points = ? WHERE id = ?", verdicts)
+
+
+def verdict_of(db: Database, message: int) -> tuple[str | None, float | None]:
+    """The last verdict that a ready model gave, and its points."""
+    verdict, points = db.run(
+        "SELECT verdict, points FROM messages WHERE id = ?", message
+    ).fetchone()
+    return verdict, points
+
+
+def unpack(packed: bytes) -> Digest:
+    try:
+        return Digest.unpack(packed)
+    except zstandard.ZstdError:
+        raise StoreError("an excerpt in the store is damaged: restore a backup") from None
+
+
+def erase(db: Database, messages: Iterable[int]) -> None:
+    """Leave nothing of these messages but their Message-ID, unless a lesson still needs them."""
+    for message in messages:
+        if not db.value("SELECT 1 FROM lessons WHERE message = ?", message):
+            db.run("DELETE FROM digests WHERE message = ?", message)
+            db.run(
+                "UPDATE messages SET domain = '', sender = '', subject = '' WHERE id = ?", message
+            )
+
+
+def expire(db: Database, excerpts_before: float) -> None:
+    """Drop old excerpts that no lesson needs, and then the rows that nothing mentions."""
+    db.run(
+        "DELETE FROM digests WHERE message IN (SELECT id FROM messages WHERE seen < ?"
+        " AND NOT EXISTS (SELECT 1 FROM lessons WHERE message = messages.id))",
+        excerpts_before,
+    )
+    db.run(
+        "DELETE FROM messages WHERE seen < ? AND id NOT IN (SELECT message FROM events)"
+        " AND NOT EXISTS (SELECT 1 FROM lessons WHERE message = messages.id)",
+        excerpts_before,
+    )

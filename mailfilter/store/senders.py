@@ -1,0 +1,89 @@
+"""What the store knows about who sent a message."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Final, NamedTuple
+
+from mailfilter.message.digest import Digest
+from mailfilter.message.parse import addresses_in
+from mailfilter.store import messages
+from mailfilter.store.database import Database
+
+_MESSAGE_ID: Final = re.compile(r"<[^<>\s]+>")
+_SPAM_LESSONS: Final = (
+    "lessons ON message = messages.id"
+    " AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'spam')"
+)
+
+
+class Standing(NamedTuple):
+    is_reply: bool = False
+    """To a message that the user sent."""
+    written_to: bool = False
+    seen: int = 0
+    authenticated_ham: int = 0
+    rescued_at: float = 0
+    junked_at: float = 0
+    """Leaving out mail that failed DMARC."""
+    authenticated_junked_at: float = 0
+
+
+def note_sent(db: Database, user: str, digests: Iterable[Digest]) -> None:
+    keys = [
+        key
+        for digest in digests
+        if not _is_automatic(digest)
+        for key in (
+            *_MESSAGE_ID.findall(digest.message_id),
+            *addresses_in(
+                " ".join(digest.header("to") + digest.header("cc") + digest.header("bcc"))
+            ),
+        )
+    ]
+    db.run_many("INSERT OR IGNORE INTO sent VALUES (?, ?)", [(user, key) for key in keys])
+
+
+def standing(db: Database, user: str, digest: Digest) -> Standing:
+    parents = _MESSAGE_ID.findall(
+        " ".join(digest.header("in-reply-to") + digest.header("references"))
+    )
+    row = db.run(
+        "SELECT EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key IN (SELECT value FROM"
+        " json_each(?4))), EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key = ?3), count(*),"
+        " count(*) FILTER (WHERE label = 'ham' AND authentication = 'pass' AND source !="
+        " 'unlabelled'), max(time) FILTER (WHERE rescue), max(time) FILTER (WHERE label = 'spam'"
+        " AND source = 'user' AND authentication != 'fail'), max(time) FILTER (WHERE label ="
+        " 'spam' AND source = 'user' AND authentication = 'pass') FROM messages LEFT JOIN"
+        f" {_SPAM_LESSONS} WHERE user = ?1 AND domain = ?2 AND sender = ?3 AND sender != ''",
+        user,
+        digest.sender_domain,
+        digest.sender,
+        json.dumps(parents),
+    ).fetchone()
+    return Standing._make(value or 0 for value in row)
+
+
+def junked_from(db: Database, user: str, domain: str, newest: int) -> list[Digest]:
+    """What the user themselves junked from a domain."""
+    rows = db.run(
+        f"SELECT packed FROM (SELECT message FROM messages JOIN {_SPAM_LESSONS}"
+        " WHERE user = ?1 AND domain = ?2 AND domain != '' AND label = 'spam' AND source = 'user'"
+        " ORDER BY position DESC LIMIT ?3) JOIN digests USING (message)",
+        user,
+        domain,
+        newest,
+    )
+    return [messages.unpack(packed) for (packed,) in rows]
+
+
+def _is_automatic(digest: Digest) -> bool:
+    """Vacation replies and receipts answer spam too."""
+    return (
+        any(not value.lower().startswith("no") for value in digest.header("auto-submitted"))
+        or any(
+            value.lower() in ("bulk", "junk", "auto_reply") for value in digest.header("precedence")
+        )
+        or any(digest.header(name) for name in ("x-autoreply", "x-autorespond"))
+        or "disposition-notification" in digest.parts
+    )
