@@ -1,0 +1,1 @@
+"""The IMAP watcher: observe the folders, plan with pure functions, then apply."""

@@ -1,0 +1,153 @@
+"""An account's three connections, and its folders as the server and the store have them."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Final
+
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
+
+from mailfilter.config.credentials import read_secret
+from mailfilter.config.settings import Account
+from mailfilter.errors import ConfigError, ServerError
+from mailfilter.filter import Filter
+from mailfilter.imap.memory import Memory
+from mailfilter.imap.plan import Moment
+from mailfilter.imap.roles import Layout, lay_out
+from mailfilter.imap.session import Session, is_refusal
+from mailfilter.imap.state import INBOX, Folder, Stage
+from mailfilter.message.folders import Role
+from mailfilter.text import printable
+
+# A folder that appears with more than this was renamed or imported, not just made by the user.
+NEW_FOLDER_MESSAGES: Final = 500
+
+log: Final = logging.getLogger(__name__)
+
+
+class FoldersChanged(IMAPClientAbortError):  # type: ignore[misc]
+    """What a connection has selected is no longer what we take it for."""
+
+
+def check_action(account: Account, inbox: Session) -> None:
+    if account.action == "tag" and not inbox.stores_keywords():
+        raise ConfigError(
+            f'{account.host} cannot store keywords, so action = "tag" cannot work: use "move"'
+        )
+
+
+class Link:
+    def __init__(self, filter_: Filter, account: Account, beat: Callable[[], None]) -> None:
+        self._filter, self._account = filter_, account
+        self._memory = Memory(filter_.db, account)
+        with ExitStack() as opened:
+            secret = read_secret(account)
+            sessions = []
+            for _ in range(3):
+                sessions.append(Session(account, secret, beat))
+                opened.callback(sessions[-1].close)
+            # The first two stay in the inbox and in Junk, since IDLE watches only one folder.
+            self.inbox, self.junk, self.roaming = sessions
+            with filter_.db.writing(durable=False):
+                self.last_scan, self.unindexed_until = self._memory.scan_times()
+                self.folders = self._memory.folders()
+            self.layout = self._lay_out()
+            self.statuses = self._reconcile()
+            check_action(account, self.open(INBOX))
+            self.close = opened.pop_all().close
+
+    @property
+    def junk_folder(self) -> str:
+        assert self.layout.junk is not None
+        return self.layout.junk
+
+    def moment(self, looked_at: float = 0) -> Moment:
+        now = self._filter.clock()
+        return Moment(now, self.layout, self.last_scan or now, self.unindexed_until, looked_at)
+
+    def open(self, name: str, *, writable: bool = False) -> Session:
+        session = (
+            self.inbox if name == INBOX else self.junk if name == self.layout.junk else self.roaming
+        )
+        if session.select(name, writable=writable or name == INBOX) != self.folders[name].validity:
+            raise FoldersChanged(f"the UIDVALIDITY of {name} changed")
+        return session
+
+    def save(self, folder: Folder) -> None:
+        """Inside a transaction. If that fails, this Link is dropped with its connections."""
+        self._memory.save_folder(folder)
+        self.folders[folder.name] = folder
+
+    def save_scan_times(self) -> None:
+        self._memory.save_scan_times(self.last_scan, self.unindexed_until)
+
+    def refresh_folders(self) -> None:
+        """Notice folders that came, went or changed, and take each one's `statuses`."""
+        self.roaming.release()
+        junk, watched = self.junk_folder, self._watched_validities()
+        self.layout = self._lay_out()
+        self.statuses = self._reconcile()
+        if self.junk_folder != junk or self._watched_validities() != watched:
+            raise FoldersChanged("the inbox or Junk was renamed or replaced")
+
+    def _watched_validities(self) -> tuple[int, int]:
+        return self.folders[INBOX].validity, self.folders[self.junk_folder].validity
+
+    def _lay_out(self) -> Layout:
+        layout = lay_out(self.roaming.list_folders(), self._account)
+        wanted = layout.missing + ["Junk"] * (layout.junk is None)
+        for name in wanted:
+            log.info("%s: creating the folder %s", self._account.name, name)
+            self.roaming.create(name)
+        if wanted:
+            layout = lay_out(self.roaming.list_folders(), self._account)
+        if layout.junk is None:
+            raise ServerError(
+                "the server does not list the Junk folder that was made: set junk_folder"
+            )
+        return layout
+
+    def _reconcile(self) -> dict[str, dict[bytes, int]]:
+        statuses = {}
+        for name in self.layout.roles:
+            try:
+                statuses[name] = self.roaming.status(name)
+            except IMAPClientError as error:
+                if not is_refusal(error) or name in (INBOX, self.layout.junk):
+                    raise
+        void = [
+            name
+            for name, folder in self.folders.items()
+            if self.layout.roles.get(name) is not folder.role
+            or (name in statuses and statuses[name][b"UIDVALIDITY"] != folder.validity)
+        ]
+        fresh = [
+            self._fresh_folder(name, status, upheaval=bool(void))
+            for name, status in statuses.items()
+            if name in void or name not in self.folders
+        ]
+        if void or fresh:
+            with self._filter.db.writing():
+                for name in void:
+                    log.info(
+                        "%s: %s was renamed, removed or renumbered",
+                        self._account.name,
+                        printable(name),
+                    )
+                    self._memory.drop_folder(name)
+                    del self.folders[name]
+                for folder in fresh:
+                    self.save(folder)
+        return statuses
+
+    def _fresh_folder(self, name: str, status: dict[bytes, int], *, upheaval: bool) -> Folder:
+        """After an `upheaval`, a new folder may be an old one by another name, even Junk."""
+        role, old = self.layout.roles[name], self.folders.get(name)
+        folder = Folder(name, role, status[b"UIDVALIDITY"], status[b"UIDNEXT"], Stage.RECOGNISE)
+        # The first sorting folder brings the inbox's mail in as a category too.
+        newly_sorted = role is Role.SORTED and not (old and old.role is role)
+        if not self.last_scan or newly_sorted:
+            return folder._replace(stage=Stage.SEED)
+        if upheaval or status[b"MESSAGES"] > NEW_FOLDER_MESSAGES:
+            return folder
+        return folder._replace(next_uid=1, stage=Stage.WATCH)

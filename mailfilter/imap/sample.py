@@ -1,0 +1,79 @@
+"""Choose which of the mail already in an account to read, and in what order to learn from it."""
+
+import time
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Final, NamedTuple, TypeVar
+
+from mailfilter.config.settings import without_tag
+from mailfilter.imap.roles import Layout
+from mailfilter.imap.session import Session
+from mailfilter.imap.state import SEEN, Fetched
+from mailfilter.message.folders import Role
+
+Item = TypeVar("Item")
+
+NEWEST: Final = {Role.INBOX: 500, Role.JUNK: 1000, Role.SENT: 2000, Role.SORTED: 300}
+NEWEST_READ_IN_INBOX: Final = 1000
+READ_ACROSS_OTHER_FOLDERS: Final = 1000
+# Recent mail must be known by sight, or its move to Junk would pass for a delivery.
+RECENT_SECONDS: Final = 3 * 86_400
+NEWEST_RECENT: Final = 200
+
+_KEPT_MAIL: Final = (Role.ORDINARY, Role.ARCHIVE, Role.ALL)
+_MONTHS: Final = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
+
+
+class Sample(NamedTuple):
+    uids: list[int]
+    newest_recent_left_out: int | None
+
+
+def sample(session: Session, role: Role, layout: Layout, below_uid: int, now: float) -> Sample:
+    """Of the selected folder."""
+
+    def search(criteria: str) -> list[int]:
+        return [uid for uid in session.search(f"UNDELETED {criteria}") if uid < below_uid]
+
+    chosen = set(search("")[-NEWEST[role] :]) if role in NEWEST else set()
+    if role in (Role.JUNK, Role.SENT):
+        return Sample(sorted(chosen), None)
+    if role is Role.INBOX:
+        chosen.update(search("SEEN")[-NEWEST_READ_IN_INBOX:])
+    elif role in _KEPT_MAIL:
+        folders = sum(other in _KEPT_MAIL for other in layout.roles.values())
+        chosen.update(search("SEEN")[-max(READ_ACROSS_OTHER_FOLDERS // folders, 3) :])
+    day = time.gmtime(now - RECENT_SECONDS)
+    recent = search(f"SINCE {day.tm_mday}-{_MONTHS[day.tm_mon - 1]}-{day.tm_year}")
+    chosen.update(recent[-NEWEST_RECENT:])
+    return Sample(
+        sorted(chosen), next((uid for uid in reversed(recent) if uid not in chosen), None)
+    )
+
+
+def seed_labels(
+    folder: str, mail: Fetched, layout: Layout, own_addresses: Collection[str]
+) -> list[str]:
+    role = layout.roles[folder]
+    if role is Role.JUNK:
+        return ["spam"]
+    if role in (Role.TRASH, Role.SENT) or without_tag(mail.digest.sender) in own_addresses:
+        return []
+    labels = ["ham"] if mail.marks & SEEN else []
+    if folder in layout.categories and (labels or role is Role.SORTED):
+        labels.append(layout.categories[folder])
+    return labels
+
+
+def interleaved(items: Sequence[tuple[float, str, Item]]) -> list[tuple[str, Item]]:
+    """Each (date, label, item) in date order within its label, with the labels evenly mixed.
+
+    Junk often holds a month and the inbox years, and a long run of one label teaches badly.
+    """
+    totals = Counter(label for _, label, _ in items)
+    placed: Counter[str] = Counter()
+    keyed = []
+    for _, label, item in sorted(items, key=lambda entry: entry[0]):
+        placed[label] += 1
+        keyed.append((placed[label] / totals[label], label, item))
+    return [(label, item) for _, label, item in sorted(keyed, key=lambda entry: entry[0])]

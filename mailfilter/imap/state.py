@@ -1,0 +1,103 @@
+"""What the watcher sees of an account, and what it remembers."""
+
+from enum import IntEnum, StrEnum
+from typing import Final, NamedTuple
+
+from mailfilter.message.digest import Digest
+from mailfilter.message.folders import Role
+
+# A copy's marks are these bits.
+SEEN: Final = 1
+ENDORSED: Final = 2
+"""Answered or flagged."""
+NOT_JUNK: Final = 4
+DELETED: Final = 8
+
+INBOX: Final = "INBOX"
+JUNK_KEYWORD: Final = "$Junk"
+
+
+class Stage(StrEnum):
+    SEED = "seed"
+    """What is in the folder has yet to be recognised and learned from."""
+    RECOGNISE = "recognise"
+    """The same, without learning: its UIDs or its name changed, not its mail."""
+    WATCH = "watch"
+
+
+class Folder(NamedTuple):
+    name: str
+    role: Role
+    validity: int
+    next_uid: int
+    """Anything from this UID on is an arrival."""
+    stage: Stage
+    indexed_from: int = 0
+    to_index: int = 0
+    """How many messages below `indexed_from` are still to be identified in the background."""
+
+
+class Errand(StrEnum):
+    """What we mean to do to a copy. It is committed before the server hears of it."""
+
+    NONE = ""
+    MOVE = "move"
+    REMOVE = "remove"
+    """The second half of a move by COPY, whose first half is known to be done."""
+    TAG = "tag"
+    UNTAG = "untag"
+
+
+class Copy(NamedTuple):
+    """A message in a folder. Copies flagged \\Deleted are not kept."""
+
+    folder: str
+    uid: int
+    marks: int
+    errand: Errand = Errand.NONE
+    target: str = ""
+
+
+class Evidence(IntEnum):
+    """What the user has done with a message, short of correcting us."""
+
+    NONE = 0
+    READ = 1
+    KEPT = 2
+    """Answered, flagged or archived."""
+    TRASHED = 3
+    """Read, then deleted from the inbox."""
+    DISCARDED = 4
+    """Deleted from Junk."""
+
+
+class Tracked(NamedTuple):
+    identity: str
+    folder: str
+    """Where it was last known to belong. Leaving Junk for Trash does not change that."""
+    role: Role
+    delivery: str
+    """Names its topmost Received line, which a copy shares and a second delivery does not."""
+    date: float
+    """Its INTERNALDATE."""
+    since: float
+    """When it was first seen, or last entered or left Junk or a sorting folder."""
+    open: bool = False
+    """It may yet give a `kept` lesson."""
+    evidence: Evidence = Evidence.NONE
+    touched: float = 0
+    """When the evidence came, until it is clear that this was not tidying."""
+    awaited: str = ""
+    """The folder that we are moving it to. Its arrival there is not the user's doing."""
+    copied_out: float = 0
+    """When a copy appeared outside Junk that is a rescue only if the one in Junk goes."""
+    moved: float = 0
+    """When we moved or tagged it, while that still stands."""
+    copies: tuple[Copy, ...] = ()
+
+
+class Fetched(NamedTuple):
+    uid: int
+    marks: int
+    date: float
+    digest: Digest

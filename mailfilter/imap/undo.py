@@ -1,0 +1,68 @@
+"""Return mail that the daemon moved or tagged. It works beside the daemon or without it."""
+
+from contextlib import closing
+from typing import NamedTuple
+
+from mailfilter.config.settings import Account
+from mailfilter.errors import ServerError
+from mailfilter.filter import Filter
+from mailfilter.imap import plan
+from mailfilter.imap.apply import Applier
+from mailfilter.imap.session import Session
+from mailfilter.imap.state import INBOX, Errand, Tracked
+from mailfilter.store import messages
+
+
+class Undone(NamedTuple):
+    returned: int
+    unconfirmed: int
+    """Moves whose end the daemon has not seen yet, so their mail cannot be found."""
+
+
+def undo(filter_: Filter, account: Account, since: float, *, dry_run: bool = False) -> Undone:
+    """It teaches nothing: the user takes the moves back, without saying what each message is."""
+    db, applier = filter_.db, Applier(filter_, account)
+    with db.reading():
+        moved = applier.memory.moved_since(since) if applier.memory.is_known() else []
+        folders, unconfirmed = applier.memory.folders(), applier.memory.unconfirmed_moves()
+    if not moved:
+        return Undone(0, unconfirmed)
+
+    with closing(Session(account)) as session:
+
+        def open_folder(name: str) -> Session:
+            if session.select(name, writable=True) != folders[name].validity:
+                raise ServerError(f"{name} has been renumbered: run the daemon, then undo again")
+            return session
+
+        places = {message.folder for message in moved} & folders.keys()
+        marks = {
+            name: open_folder(name).marks(
+                [c.uid for m in moved for c in m.copies if c.folder == name]
+            )
+            for name in places
+        }
+        with db.writing():
+            current = applier.memory.moved_since(since)
+            returning = [back for m in current if (back := _returning(plan.without_gone(m, marks)))]
+            if dry_run:
+                return Undone(len(returning), unconfirmed)
+            applier.memory.save(returning)
+        returned = applier.run_errands(returning, open_folder)
+    if applier.trouble:
+        raise ServerError(f"{applier.trouble}; the daemon will keep trying")
+
+    # What was learned only from its staying where we put it no longer holds.
+    with db.reading():
+        ids = messages.find(db, account.user, [message.identity for message in returning]).values()
+    inferred = f"source = 'kept' AND label != 'ham' AND message IN ({','.join(map(str, ids))})"
+    filter_.forget_where(account.user, inferred)
+    return Undone(returned, unconfirmed)
+
+
+def _returning(message: Tracked) -> Tracked | None:
+    for copy in message.copies:
+        if copy.folder == message.folder:
+            errand = (Errand.UNTAG, "") if copy.folder == INBOX else (Errand.MOVE, INBOX)
+            return plan.with_errand(message, copy.folder, copy.uid, *errand)._replace(moved=0)
+    return None

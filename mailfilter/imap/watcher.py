@@ -1,0 +1,189 @@
+"""A thread per account: when to look, when to wait, and when to connect again.
+
+Contract: whatever fails, the thread logs the cause once, shows it in `status`, waits, and starts
+again from what the store remembers. It never spins, and other accounts are not affected.
+"""
+
+import logging
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Final, NamedTuple
+
+from imapclient.exceptions import IMAPClientError
+
+from mailfilter.config.settings import Account
+from mailfilter.errors import MailfilterError
+from mailfilter.filter import Filter
+from mailfilter.imap.download import Downloader
+from mailfilter.imap.link import FoldersChanged
+from mailfilter.imap.scanner import PAUSE_SECONDS, Scanner
+from mailfilter.imap.session import LoginRefused
+from mailfilter.text import printable
+
+# IDLE is only a hint, and a dead connection looks like a quiet one until we write to it. So each
+# wait is short, and shorter still just after news, when a notice is likeliest to be missed.
+SHORTEST_WAIT: Final = 0.5
+LONGEST_WAIT: Final = 30.0
+WAIT_WITHOUT_IDLE: Final = 5.0
+SURVEY_SECONDS_PER_FOLDER: Final = 1.0
+# News is often followed by more, which should not have to wait for a survey.
+SURVEY_DELAY: Final = 0.2
+BACKGROUND_SLICE: Final = 0.1
+
+FIRST_RETRY: Final = 0.5
+LAST_RETRY: Final = 60.0
+FIRST_LOGIN_RETRY: Final = 60.0
+LAST_LOGIN_RETRY: Final = 1800.0
+
+log: Final = logging.getLogger(__name__)
+
+
+class Status(NamedTuple):
+    state: str
+    """`connecting`, `seeding`, `catching up`, `watching` or `error`."""
+    detail: str = ""
+
+
+class Watcher:
+    def __init__(
+        self, filter_: Filter, account: Account, on_change: Callable[[], None] = lambda: None
+    ) -> None:
+        self.account = account
+        self.status = Status("connecting")
+        self.last_beat = time.monotonic()
+        self._filter, self._on_change = filter_, on_change
+        self._downloader = Downloader(account.name)
+        self._failures = 0
+        self._stopping = threading.Event()
+        self._alarm, self._bell = socket.socketpair()
+        self._thread = threading.Thread(target=self._run, name=f"imap {account.name}", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._bell.close()
+
+    def join(self, seconds: float) -> None:
+        self._thread.join(seconds)
+
+    def _run(self) -> None:
+        with self._alarm:
+            while not self._stopping.is_set():
+                try:
+                    scanner = Scanner(self._filter, self.account, self._downloader, self._beat)
+                    with closing(scanner.link):
+                        self._watch(scanner)
+                except _Stopped:
+                    return
+                except Exception as error:  # noqa: BLE001 - no failure may end the account's thread
+                    self._back_off(error)
+
+    def _watch(self, scanner: Scanner) -> None:
+        if not scanner.link.last_scan:
+            self._report(Status("seeding"))
+        scanner.baseline.take()
+        if self.status.state != "error":
+            self._report(Status("catching up"))
+        survey: Iterator[None] | None = None
+        indexing: Iterator[None] | None = None
+        survey_at, wait = 0.0, SHORTEST_WAIT
+        while True:
+            if scanner.look():
+                continue
+            if scanner.stirred:
+                survey_at, wait = min(survey_at, time.monotonic() + SURVEY_DELAY), SHORTEST_WAIT
+            if survey is None and time.monotonic() >= survey_at:
+                survey, survey_at = scanner.survey(), float("inf")
+            if survey is not None:
+                if _advance(survey):
+                    continue
+                survey, indexing, self._failures = None, scanner.baseline.index_older(), 0
+                self._report(Status("watching", scanner.applier.trouble))
+                pause = max(LONGEST_WAIT, SURVEY_SECONDS_PER_FOLDER * len(scanner.link.folders))
+                pause = (
+                    SURVEY_DELAY
+                    if scanner.stirred
+                    else PAUSE_SECONDS
+                    if scanner.unsettled
+                    else pause
+                )
+                survey_at = min(survey_at, time.monotonic() + pause)
+            if indexing is not None and _advance(indexing):
+                continue
+            indexing = None
+            self._wait(scanner, min(wait, survey_at - time.monotonic()))
+            wait = min(wait * 3, LONGEST_WAIT)
+
+    def _wait(self, scanner: Scanner, seconds: float) -> None:
+        sessions = (scanner.link.inbox, scanner.link.junk)
+        if any(session.has_news() for session in sessions):
+            return
+        if not sessions[0].can("IDLE"):
+            self._stopping.wait(min(seconds, WAIT_WITHOUT_IDLE))
+            return
+        if all([session.start_idle() for session in sessions]):  # noqa: C419 - both must start
+            with selectors.PollSelector() as selector:
+                for source in (*sessions, self._alarm):
+                    selector.register(source, selectors.EVENT_READ)
+                selector.select(max(seconds, 0))
+        self._beat()
+        for session in sessions:
+            session.end_idle()
+
+    def _back_off(self, error: Exception) -> None:
+        if self._stopping.is_set():
+            return
+        expected = isinstance(error, MailfilterError | IMAPClientError | OSError)
+        if isinstance(error, MailfilterError | FoldersChanged):
+            cause = str(error)
+        elif isinstance(error, TimeoutError):
+            cause = f"{self.account.host} stopped answering"
+        else:
+            cause = f"{'the connection failed' if expected else type(error).__name__}: {error}"
+        first, last = (
+            (FIRST_LOGIN_RETRY, LAST_LOGIN_RETRY)
+            if isinstance(error, LoginRefused)
+            else (FIRST_RETRY, LAST_RETRY)
+        )
+        # A server that is restarting is soon back, so the first few tries stay close together.
+        delay = min(first * 1.6 ** min(self._failures, 30), last)
+        self._failures += 1
+        status = Status("error", printable(cause))
+        if status != self.status:
+            log.error(
+                "%s: %s", self.account.name, status.detail, exc_info=None if expected else error
+            )
+        self._report(status)
+        until = time.monotonic() + delay
+        while (left := until - time.monotonic()) > 0 and not self._stopping.wait(
+            min(left, LONGEST_WAIT)
+        ):
+            self.last_beat = time.monotonic()
+
+    def _report(self, status: Status) -> None:
+        if status != self.status:
+            if status.state != self.status.state and status.state != "error":
+                log.info("%s: %s", self.account.name, status.state)
+            self.status = status
+            self._on_change()
+
+    def _beat(self) -> None:
+        self.last_beat = time.monotonic()
+        if self._stopping.is_set():
+            raise _Stopped
+
+
+class _Stopped(BaseException):
+    """Unwinds the thread between two IMAP commands."""
+
+
+def _advance(steps: Iterator[None]) -> bool:
+    """Run steps for a moment. False when there are no more."""
+    until = time.monotonic() + BACKGROUND_SLICE
+    return any(time.monotonic() >= until for _ in steps)
