@@ -1,0 +1,105 @@
+"""Judge one message and pass it on.
+
+Contract: there is no queue here. A recipient's reply is 250 only if the next hop's was. If judging
+fails, the message goes on untagged, without any verdict headers that it came with.
+"""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Final, NamedTuple
+
+from mailfilter.config.settings import DEFAULT_USER, Proxy
+from mailfilter.filter import Filter, Judgement
+from mailfilter.filter.verdict import SPAM_POINTS
+from mailfilter.message.stamp import stamp
+from mailfilter.proxy import wire
+from mailfilter.proxy.loops import LoopDetector
+from mailfilter.proxy.next_hop import NextHop
+from mailfilter.proxy.wire import Path, Reply
+
+LOOPING: Final = Reply.of(451, "4.4.6 Mail loop: this message keeps coming back to the spam filter")
+REJECTED: Final = Reply.of(550, "5.7.1 Message rejected as spam")
+# Copying more than this takes long enough to hold up the other clients.
+LARGE_BYTES: Final = 1 << 20
+
+log: Final = logging.getLogger(__name__)
+
+
+class Transaction(NamedTuple):
+    sender: Path
+    forwarded: Sequence[str]
+    recipients: list[Path]
+    """Those that the next hop has accepted."""
+
+    @property
+    def is_queued(self) -> bool:
+        """Postfix forwards a queue id only once it has taken responsibility for the message."""
+        words = (word.upper() for word in self.forwarded)
+        return any(word.startswith("IDENT=") and word != "IDENT=[UNAVAILABLE]" for word in words)
+
+
+class Relay:
+    def __init__(self, filter_: Filter, settings: Proxy) -> None:
+        self._filter, self._settings = filter_, settings
+        self._loops = LoopDetector()
+        # Judging takes turns at the store anyway. Large messages have a thread of their own.
+        self._small, self._large = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+
+    def close(self) -> None:
+        self._small.shutdown(wait=False)
+        self._large.shutdown(wait=False)
+
+    async def deliver(self, hop: NextHop, transaction: Transaction, data: bytes) -> list[Reply]:
+        """A reply for each recipient. `hop` has the transaction open."""
+        recipients = transaction.recipients
+        if self._loops.is_looping(data, [recipient.address for recipient in recipients]):
+            log.error(
+                "proxy: deferring a message that is in a loop: the next hop must not filter again"
+            )
+            return [LOOPING] * len(recipients)
+        by_user: dict[str, list[int]] = {}
+        for index, recipient in enumerate(recipients):
+            by_user.setdefault(
+                self._filter.settings.user_of(recipient.address) or DEFAULT_USER, []
+            ).append(index)
+
+        loop = asyncio.get_running_loop()
+        executor = self._large if len(data) > LARGE_BYTES else self._small
+        message, judgements, payload = await loop.run_in_executor(
+            executor, self._judge, data, list(by_user)
+        )
+        del data
+        if not transaction.is_queued and all(map(self._deserves_rejection, judgements)):
+            log.info("proxy: rejected as spam")
+            return [REJECTED] * len(recipients)
+        if len(by_user) == 1:
+            return await hop.data(payload, len(recipients))
+
+        # Each user's copy has its own verdict, so each needs a transaction of its own.
+        replies: dict[int, Reply] = {}
+        for indexes, judgement in zip(by_user.values(), judgements, strict=True):
+            started = await hop.mail(transaction.sender, transaction.forwarded)
+            for index in indexes:
+                replies[index] = await hop.rcpt(recipients[index]) if started.ok else started
+            if accepted := [index for index in indexes if replies[index].ok]:
+                payload = await loop.run_in_executor(executor, self._payload, message, judgement)
+                replies.update(zip(accepted, await hop.data(payload, len(accepted)), strict=True))
+        return [replies[index] for index in range(len(recipients))]
+
+    def _judge(self, data: bytes, users: list[str]) -> tuple[bytes, list[Judgement | None], bytes]:
+        message = wire.unstuffed(data)
+        judgements = self._filter.screen(message, users, "proxy")
+        return message, judgements, self._payload(message, judgements[0])
+
+    def _payload(self, message: bytes, judgement: Judgement | None) -> bytes:
+        headers = judgement.headers() if judgement else []
+        tag = self._settings.tag_subject and judgement is not None and judgement.verdict == "spam"
+        return wire.stuffed(stamp(message, headers, tag_subject=tag, newline="\r\n"))
+
+    def _deserves_rejection(self, judgement: Judgement | None) -> bool:
+        limit = self._settings.reject_score
+        if limit is None or judgement is None or judgement.verdict != "spam":
+            return False
+        return judgement.ready and SPAM_POINTS + judgement.margin >= limit

@@ -1,0 +1,108 @@
+"""SMTP's syntax: replies, paths, parameters and DATA. Pure."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Final, NamedTuple
+
+END_OF_DATA: Final = b"\r\n.\r\n"
+
+_REPLY_LINE: Final = re.compile(rb"([2-5]\d\d)(?:([ -])([^\n]*?))?\r?\n")
+_CONTROL: Final = re.compile(rb"[\0-\x1f\x7f]")
+_PATH: Final = re.compile(r'\s*(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^\s<>]+))(?:\s+(.*))?')
+# Some servers take a lone CR for a line end, and so would take this for the end of the message.
+_CR_BEFORE_LONE_DOT: Final = re.compile(rb"\r(?=\.[\r\n])")
+_EXTENSION_OF: Final = {
+    "BODY": "8BITMIME",
+    "SIZE": "SIZE",
+    "SMTPUTF8": "SMTPUTF8",
+    "AUTH": "AUTH",
+    "RET": "DSN",
+    "ENVID": "DSN",
+    "NOTIFY": "DSN",
+    "ORCPT": "DSN",
+}
+
+
+class Reply(NamedTuple):
+    code: int
+    lines: tuple[bytes, ...]
+
+    @classmethod
+    def of(cls, code: int, text: str) -> "Reply":
+        return cls(code, (text.encode(),))
+
+    @property
+    def ok(self) -> bool:
+        return self.code < 300
+
+    def encode(self) -> bytes:
+        """Without the final line end."""
+        *first, last = self.lines
+        return b"".join(b"%d-%s\r\n" % (self.code, line) for line in first) + b"%d %s" % (
+            self.code,
+            last,
+        )
+
+    def __str__(self) -> str:
+        return f"{self.code} {b' '.join(self.lines).decode(errors='replace')}"
+
+
+class Path(NamedTuple):
+    """The argument of MAIL or RCPT, as the client wrote it."""
+
+    address: str
+    parameters: tuple[str, ...]
+
+    def parameter(self, name: str) -> str | None:
+        values = (word.partition("=") for word in self.parameters)
+        return next((value for key, _, value in values if key.upper() == name), None)
+
+    def for_hop(self, extensions: Collection[str]) -> str:
+        """Without the known parameters that the hop did not offer, and would refuse."""
+        kept = (
+            word
+            for word in self.parameters
+            if (needed := _EXTENSION_OF.get(word.partition("=")[0].upper())) is None
+            or needed in extensions
+        )
+        return " ".join((f"<{self.address}>", *kept))
+
+
+def parse_reply_line(line: bytes) -> tuple[int, bool, bytes]:
+    """The code, whether more lines follow, and the text. Raises ValueError for anything else."""
+    if not (match := _REPLY_LINE.fullmatch(line)):
+        raise ValueError(f"not an SMTP reply: {line[:60]!r}")
+    return int(match[1]), match[2] == b"-", _CONTROL.sub(b" ", match[3] or b"")
+
+
+def parse_path(keyword: str, argument: str | None) -> Path | None:
+    """`keyword` is `FROM:` or `TO:`."""
+    if not argument or argument[: len(keyword)].upper() != keyword or has_control(argument):
+        return None
+    match = _PATH.fullmatch(argument, len(keyword))
+    return Path(match[1] or match[2] or "", tuple((match[3] or "").split())) if match else None
+
+
+def has_control(argument: str) -> bool:
+    """A CR in an argument could end the command early at the next hop, and start another."""
+    return _CONTROL.search(argument.replace("\t", " ").encode(errors="surrogateescape")) is not None
+
+
+def unstuffed(data: bytes) -> bytes:
+    """The message in DATA without its final dot line, with CRLF wherever a line ends."""
+    message = data.removeprefix(b".").replace(b"\r\n.", b"\r\n")
+    if message.count(b"\n") != message.count(b"\r\n"):
+        message = message.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+    return _CR_BEFORE_LONE_DOT.sub(b"\r\n", message) if b"\r." in message else message
+
+
+def stuffed(message: bytes) -> bytes:
+    """Of a message that `unstuffed` gave. The final dot line is still to be sent."""
+    return b"." * message.startswith(b".") + message.replace(b"\r\n.", b"\r\n..")
+
+
+def one_reply(replies: Sequence[Reply]) -> Reply:
+    """SMTP has one reply to DATA. A retry may duplicate some copies, which beats losing others."""
+    if len({reply.code // 100 for reply in replies}) == 1:
+        return replies[0]
+    return Reply.of(451, "4.3.0 Not every recipient's copy was accepted, please retry")

@@ -1,0 +1,1 @@
+"""SpamAssassin's spamd protocol, as spamc, Exim and spamass-milter speak it."""
