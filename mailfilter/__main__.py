@@ -1,0 +1,3 @@
+from mailfilter.cli.main import main
+
+main()

@@ -1,0 +1,188 @@
+"""Options, input and output that several commands share."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Final, TypeVar
+
+import click
+
+from mailfilter.config.load import check_name, find_config, load_settings
+from mailfilter.config.settings import DEFAULT_USER, Kind, Settings
+from mailfilter.errors import InputError
+from mailfilter.text import printable
+
+if TYPE_CHECKING:
+    from mailfilter.filter import Batch, Filter
+    from mailfilter.filter.intake import Tagged
+    from mailfilter.message.files import Accept
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_UNITS: Final = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_AGO: Final = re.compile(
+    r"(\d{1,9}(?:\.\d+)?) ?(s|m|h|d|w|(?:sec(?:ond)?|min(?:ute)?|hour|day|week)s?)(?: ago)?"
+)
+
+
+def _remember(context: click.Context, option: click.Parameter, value: str | None) -> None:
+    """These options may stand before or after the command's name."""
+    if value is not None:
+        context.meta[str(option.name)] = value
+
+
+config_option = click.option(
+    "--config",
+    metavar="FILE",
+    type=click.Path(),
+    expose_value=False,
+    callback=_remember,
+    help="The settings file.",
+)
+user_option = click.option(
+    "--user", metavar="NAME", expose_value=False, callback=_remember, help="Whose model to use."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+PATH: Final = click.Path(allow_dash=True, readable=False)
+
+
+class Time(click.ParamType):  # type: ignore[type-arg]  # generic only in recent releases
+    name = "time"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        text = str(value).strip().lower()
+        if ago := _AGO.fullmatch(text):
+            return time.time() - float(ago[1]) * _UNITS[ago[2][0]]
+        if text in ("today", "yesterday"):
+            midnight = datetime.now().replace(hour=0, minute=0, second=0, microsecond=0)
+            return (midnight - timedelta(days=text == "yesterday")).timestamp()
+        try:
+            return datetime.fromisoformat(text.upper()).timestamp()
+        except (ValueError, OverflowError):
+            self.fail(
+                f"{value!r} is not a time. Write 2h, 3d, today, 2027-01-31 or '2027-01-31 14:00'."
+            )
+
+
+def config_path() -> Path | None:
+    return find_config(click.get_current_context().meta.get("config"))
+
+
+def settings() -> Settings:
+    return load_settings(config_path())
+
+
+def named_user() -> str | None:
+    name: str | None = click.get_current_context().meta.get("user")
+    return None if name is None else check_name(name, "--user")
+
+
+def user() -> str:
+    return named_user() or DEFAULT_USER
+
+
+def open_filter() -> "Filter":
+    from mailfilter.filter import Filter
+
+    return Filter(settings())
+
+
+def note(text: str) -> None:
+    click.echo(f"mailfilter: {printable(text)}", err=True)
+
+
+def show(*lines: str) -> None:
+    """Tabs are kept. Pass each piece of mail through `printable` first, since it may hold some."""
+    sys.stdout.write("".join("\t".join(map(printable, line.split("\t"))) + "\n" for line in lines))
+
+
+def local_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))
+
+
+def iso_time(seconds: float | None) -> str | None:
+    return (
+        None
+        if seconds is None
+        else datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="milliseconds")
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+@contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], object]]:
+    """A bar on a terminal's standard error. Yields the function that advances it."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=label, total=total, unit=" messages", leave=False, ncols=79) as bar:
+        yield bar.update
+
+
+class Reading:
+    """Mail from the command line, batch by batch. What is skipped is told of as it comes."""
+
+    def __init__(
+        self, items: Sequence["Tagged"], kind: Kind, *, for_teaching: bool, mixed: bool = False
+    ) -> None:
+        self._items, self._kind, self._for_teaching, self._mixed = items, kind, for_teaching, mixed
+        self.messages = self._unreadable = self._skipped = 0
+
+    @property
+    def expected(self) -> int | None:
+        """Unknown when the input is a few files, which may be whole mailboxes."""
+        return len(self._items) if len(self._items) > 20 else None
+
+    def __iter__(self) -> Iterator[tuple["Batch", Sequence[str], Sequence[str]]]:
+        """Each batch, with its messages' names and tags."""
+        from mailfilter.filter.intake import take_in
+
+        for intake in take_in(
+            self._items, self._kind, for_teaching=self._for_teaching, mixed=self._mixed
+        ):
+            for skipped in intake.skipped:
+                note(
+                    f"{'cannot read' if skipped.is_error else 'skipping'} {skipped.name}:"
+                    f" {skipped.reason}"
+                )
+                self._unreadable += skipped.is_error
+                self._skipped += 1
+            if intake.batch:
+                self.messages += len(intake.names)
+                yield intake.batch, intake.names, intake.tags
+
+    def finish(self) -> None:
+        """Fail, now that the rest is done, if some input could not be read or none was mail."""
+        if self._unreadable or (self._skipped and not self.messages):
+            raise SystemExit(1)
+        if not self.messages:
+            note("found no messages")
+
+
+def tagged_files(tag: str, paths: Iterable[str], accept: "Accept") -> list["Tagged"]:
+    from mailfilter.message.files import find_files
+
+    return [(tag, file) for file in find_files(paths, accept)]
+
+
+def category_folders(folder: str) -> list[tuple[str, str]]:
+    """The name and path of each subfolder."""
+    found = [
+        (path.name, str(path))
+        for path in sorted(Path(folder).iterdir())
+        if path.is_dir() and path.name[0] != "."
+    ]
+    if not found:
+        raise InputError(f"{folder} has no subfolders: it needs one for each category")
+    return found

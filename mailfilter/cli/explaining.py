@@ -1,0 +1,166 @@
+"""The `explain` and `words` commands."""
+
+import json
+import os
+
+import click
+
+from mailfilter.cli import common
+from mailfilter.errors import InputError
+from mailfilter.filter import Filter
+from mailfilter.filter import explain as evidence
+from mailfilter.filter.explain import Evidence, Explanation
+from mailfilter.message.digest import Digest
+from mailfilter.message.files import Accept
+from mailfilter.store import history, messages
+from mailfilter.store.ledger import Task
+from mailfilter.text import printable
+
+
+@click.command()
+@click.argument("path", required=False, type=common.PATH)
+@click.option(
+    "--entry", type=click.IntRange(1, 2**62), help="An entry of `history`, instead of PATH."
+)
+@click.option(
+    "--top", default=8, show_default=True, type=click.IntRange(1), help="How many clues each way."
+)
+@common.json_option
+@common.user_option
+@common.config_option
+def explain(path: str | None, entry: int | None, top: int, as_json: bool) -> None:
+    """Show the evidence behind a verdict, as the model stands now.
+
+    \b
+    Examples:
+      mailfilter explain message.eml
+      mailfilter explain --entry 412
+    """
+    if (path is None) == (entry is None):
+        raise click.UsageError("Give either PATH or --entry.")
+    if path and path.isdecimal() and len(path) < 18 and not os.path.exists(path):
+        entry = int(path)
+    with common.open_filter() as filter_:
+        if entry:
+            digest, user = _from_history(filter_, entry, quiet=as_json)
+            _print(digest, evidence.explain(filter_, digest, user, top), as_json=as_json)
+            return
+        files = common.tagged_files("", [path or ""], Accept.MAIL_OR_TEXT)
+        reading = common.Reading(files, filter_.settings.model.kind, for_teaching=False)
+        for batch, _, _ in reading:
+            for digest in batch.digests:
+                _print(
+                    digest, evidence.explain(filter_, digest, common.user(), top), as_json=as_json
+                )
+        reading.finish()
+
+
+@click.command()
+@click.option(
+    "--top",
+    default=20,
+    show_default=True,
+    type=click.IntRange(1),
+    help="How many words for each label.",
+)
+@common.json_option
+@common.user_option
+@common.config_option
+def words(top: int, as_json: bool) -> None:
+    """List the words that most mark spam, ham and each category.
+
+    \b
+    Example:
+      mailfilter words --top 10
+    """
+    with common.open_filter() as filter_:
+        found = [
+            pair
+            for task in Task
+            for pair in evidence.marking_words(filter_, common.user(), task, top).items()
+        ]
+    if as_json:
+        click.echo(
+            json.dumps({label: [word._asdict() for word in marks] for label, marks in found})
+        )
+        return
+    if not found:
+        common.note("there are no lessons yet: see `mailfilter train --help`")
+    for label, marks in found:
+        common.show(f"{label:<26}{'here':>8}{'elsewhere':>11}")
+        common.show(
+            *(f"  {word.word[:24]:<24}{word.in_label:>8}{word.in_others:>11}" for word in marks), ""
+        )
+
+
+def _from_history(filter_: Filter, number: int, *, quiet: bool) -> tuple[Digest, str]:
+    with filter_.db.reading():
+        entry = history.entry(filter_.db, number)
+        digest = messages.digest_of(filter_.db, entry.message) if entry else None
+    if entry is None:
+        raise InputError(f"history has no entry {number}")
+    if digest is None:
+        raise InputError(
+            f"the excerpt of entry {number} has expired or was forgotten: give the message's file"
+        )
+    if entry.event == "verdict" and not quiet:
+        common.show(
+            f"Judged {entry.label} ({entry.points:.1f} points) at {common.local_time(entry.time)}."
+            " Now:",
+            "",
+        )
+    return digest, entry.user
+
+
+def _print(digest: Digest, found: Explanation, *, as_json: bool) -> None:
+    judged = found.judgement
+    if as_json:
+        category = (
+            found.choice and found.category and found.choice._asdict() | _as_dict(found.category)
+        )
+        about = {
+            "message_id": digest.message_id,
+            "sender": digest.sender,
+            "subject": digest.subject,
+        }
+        click.echo(
+            json.dumps(about | judged._asdict() | _as_dict(found.spam) | {"category": category})
+        )
+        return
+    common.show(
+        f"From:     {printable(digest.sender)}",
+        f"Subject:  {printable(digest.subject)}",
+        f"Verdict:  {judged.verdict} (spam probability {judged.probability:.4f},"
+        f" {judged.points:.1f} points)",
+        *([f"Rule:     {judged.rule}, which overrides the score"] if judged.rule else []),
+        f"Score:    {judged.score:+.3f}, where spam starts at {judged.threshold:+.3f}",
+    )
+    _print_evidence(found.spam, "For spam", "For ham")
+    if found.choice and found.category:
+        doubt = "" if found.choice.confident else ", too unsure to file it"
+        common.show(
+            f"Category: {found.choice.category} (probability {found.choice.probability:.3f}{doubt})"
+        )
+        _print_evidence(found.category, f"For {found.choice.category}", "Against it")
+
+
+def _print_evidence(found: Evidence, title_for: str, title_against: str) -> None:
+    common.show(*(f"  {share:+8.3f}  {part}" for part, share in found.parts.items()), "")
+    for title, clues in (
+        (title_for, found.strongest_for),
+        (title_against, found.strongest_against),
+    ):
+        if clues:
+            common.show(
+                f"{title}:",
+                *(f"  {clue.weight:+8.4f}  {printable(clue.text[:70])}" for clue in clues),
+                "",
+            )
+
+
+def _as_dict(found: Evidence) -> dict[str, object]:
+    return {
+        "parts": found.parts,
+        "for": [clue._asdict() for clue in found.strongest_for],
+        "against": [clue._asdict() for clue in found.strongest_against],
+    }

@@ -1,0 +1,124 @@
+"""The `history` and `report` commands."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mailfilter.cli import common
+from mailfilter.store import history as events
+from mailfilter.store.history import Entry
+from mailfilter.text import printable
+
+
+@click.command()
+@click.option(
+    "--since", type=common.Time(), help="From this time on, such as 2h, today or 2027-01-31."
+)
+@click.option("--until", type=common.Time(), help="Before this time.")
+@click.option("--sender", help="From addresses that contain this.")
+@click.option(
+    "--verdict", type=click.Choice(["spam", "unsure", "ham"]), help="Only these verdicts."
+)
+@click.option(
+    "--event", type=click.Choice(["verdict", "move", "lesson", "forget"]), help="Only these events."
+)
+@click.option("--last", type=click.IntRange(1, 2**62), metavar="N", help="Only the newest N.")
+@common.json_option
+@common.user_option
+@common.config_option
+def history(as_json: bool, **conditions: Any) -> None:
+    """List what was judged, moved, learned and forgotten, oldest first.
+
+    The number at the start of a line is what `explain --entry` and `forget --entry` take.
+
+    \b
+    Example:
+      mailfilter history --since 2d --verdict unsure
+    """
+    with common.open_filter() as filter_, filter_.db.reading():
+        # Read it all first: a pager that holds our output would hold the store's log too.
+        entries = list(events.entries(filter_.db, user=common.named_user(), **conditions))
+    for start in range(0, len(entries), 1000):
+        sys.stdout.write(
+            "".join(map(_json_line if as_json else _line, entries[start : start + 1000]))
+        )
+
+
+@click.command()
+@click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True))
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, allow_dash=True), help="The same as FILE."
+)
+@click.option(
+    "--since", type=common.Time(), default="30d", show_default=True, help="Where the report starts."
+)
+@common.user_option
+@common.config_option
+def report(file: str | None, output: str | None, since: float) -> None:
+    """Write one HTML page of verdicts, mistakes and junked mail worth a second look.
+
+    FILE is mailfilter-report.html by default, and - is standard output. The page loads nothing
+    remote.
+
+    \b
+    Example:
+      mailfilter report report.html --since 90d
+    """
+    from mailfilter.filter.verdict import SPAM_POINTS, scale_for
+    from mailfilter.report import render
+    from mailfilter.store import ledger
+
+    user = common.user()
+    with common.open_filter() as filter_, filter_.db.reading():
+        outcomes = events.outcomes(filter_.db, user, since)
+        tallies = ledger.tally(filter_.db, user, ledger.Task.SPAM)
+    ham, spam = (
+        sum(tally.lessons for tally in tallies if tally.label == label) for label in ("ham", "spam")
+    )
+    scale = scale_for(filter_.settings.model.kind, ham, spam)
+    page = render(
+        outcomes,
+        user,
+        since,
+        time.time(),
+        SPAM_POINTS + scale.slope * (scale.even - scale.threshold),
+    )
+    target = file or output or "mailfilter-report.html"
+    if target == "-":
+        sys.stdout.buffer.write(page.encode())
+        return
+    # It holds subjects and addresses.
+    with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
+        stream.write(page.encode())
+    common.show(f"Wrote {Path(target).absolute()}")
+
+
+def _json_line(entry: Entry) -> str:
+    fields = entry._asdict() | {"time": common.iso_time(entry.time)}
+    del fields["message"]
+    return json.dumps(fields) + "\n"
+
+
+def _line(entry: Entry) -> str:
+    what = {
+        "verdict": f"{entry.label} {entry.points or 0:.1f}",
+        "move": f"to {entry.detail}",
+    }.get(entry.event, f"{entry.label} ({entry.source})")
+    rule = f" [{entry.detail}]" if entry.event == "verdict" and entry.detail else ""
+    about = (
+        f"{entry.sender[:32]:<32}  {entry.subject[:50]}"
+        if entry.sender or entry.subject
+        else entry.message_id
+    )
+    return (
+        printable(
+            f"{entry.id:>6}  {common.local_time(entry.time)}  {entry.event:<7} {what:<12}"
+            f" {about}{rule}"
+        )
+        + "\n"
+    )

@@ -1,0 +1,239 @@
+"""The `init` command."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mailfilter.cli import common
+from mailfilter.config import load
+from mailfilter.config.credentials import read_secret, secret_in
+from mailfilter.config.providers import provider_of
+from mailfilter.config.settings import (
+    DEFAULT_USER,
+    SYSTEM_CONFIG,
+    Account,
+    Settings,
+    default_state_dir,
+    user_config,
+)
+from mailfilter.errors import ConfigError
+from mailfilter.evaluation.measures import spam_measures
+from mailfilter.evaluation.replay import User, replay
+from mailfilter.filter import Batch
+from mailfilter.filter.verdict import lessons_missing
+from mailfilter.imap.inspection import describe, inspecting, recent_mail
+from mailfilter.message.digest import Digest
+
+
+@click.command()
+@click.option("--address", help="Your e-mail address.")
+@click.option("--username", help="The login, if it is not the address.")
+@click.option("--host", help="The IMAP server.")
+@click.option("--port", type=click.IntRange(1, 65535), help="993 with tls, else 143.")
+@click.option(
+    "--security",
+    type=click.Choice(["tls", "starttls", "none"]),
+    help="tls, unless the port is 143.",
+)
+@click.option(
+    "--ca-file",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+    help="For a private certificate.",
+)
+@click.option(
+    "--password-file",
+    type=click.File("rb"),
+    help="Read the password from this file, or - for standard input.",
+)
+@click.option("--password-command", help="A command that prints the password at each connect.")
+@click.option(
+    "--oauth2-token-command", help="A command that prints an OAuth2 token at each connect."
+)
+@click.option("--name", help="What to call the account.")
+@click.option(
+    "--action",
+    type=click.Choice(["move", "tag", "watch"]),
+    default="move",
+    show_default=True,
+    help="What to do with spam.",
+)
+@click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
+@common.user_option
+@common.config_option
+def init(yes: bool, password_file: Any, **given: Any) -> None:
+    """Add an IMAP account: log in, try the filter on its mail, and write the settings.
+
+    It moves nothing and overwrites nothing. A further account gets a model of its own, unless
+    --user names an existing one.
+
+    \b
+    Examples:
+      mailfilter init
+      mailfilter init --yes --address me@example.org --host imap.example.org --password-file -
+    """
+    path = common.config_path() or (SYSTEM_CONFIG if os.geteuid() == 0 else user_config())
+    existing = load.load_settings(path) if path.exists() else None
+    table = _account_table(given, existing, ask=not yes)
+    secret: str | None = None
+    if not (table["password_command"] or table["oauth2_token_command"]):
+        table["password_file"] = f"{table['name']}.secret"
+        if (path.parent / table["password_file"]).exists():
+            raise ConfigError(
+                f"{path.parent / table['password_file']} exists already: choose another --name"
+            )
+        if password_file:
+            secret = secret_in(password_file.read(), "the password file")
+        elif yes:
+            raise click.UsageError(
+                "With --yes, give --password-file, --password-command or --oauth2-token-command."
+            )
+        else:
+            secret = (
+                click.prompt("Password", hide_input=True, err=True)
+                if sys.stdin.isatty()
+                else _piped_password()
+            )
+
+    addition = "\n[[account]]\n" + "".join(
+        f"{key} = {_toml(value)}\n" for key, value in table.items() if value
+    )
+    if existing is None:
+        addition = (
+            "# config.example.toml shows every setting.\nstate_dir ="
+            f" {_toml(str(default_state_dir(path)))}\n{addition}"
+        )
+    settings = load.parse_settings(
+        (path.read_text("utf-8-sig") if existing else "") + addition, path
+    )
+    account = settings.account[-1]
+    with inspecting(account, secret or read_secret(account)) as (session, layout):
+        common.show(
+            f"Logged in to {account.host}. Folders:",
+            *(f"  {line}" for line in describe(layout)),
+            "",
+        )
+        sys.stdout.flush()
+        _try_out(recent_mail(session, layout, account), settings)
+    if not yes and sys.stdin.isatty():
+        click.confirm(f"Add this account to {path}?", default=True, abort=True)
+    _write(path, addition, account, secret)
+    config = "" if path == load.find_config() else f" --config {path}"
+    common.show(
+        f"Wrote {path}" + (f", and the password to {account.password_file}" if secret else ""),
+        "",
+        "Turn off your mail client's own junk filter: its moves would be learned as yours.",
+        f"Next: mailfilter{config} service install",
+    )
+
+
+def _account_table(
+    given: dict[str, Any], existing: Settings | None, *, ask: bool
+) -> dict[str, Any]:
+    if not (given["address"] or given["username"] or ask):
+        raise click.UsageError("With --yes, give --address.")
+    address = (given["address"] or given["username"] or click.prompt("E-mail address")).strip()
+    domain = address.rpartition("@")[2].lower()
+    provider = provider_of(address)
+    if provider and provider.advice:
+        click.echo(provider.advice)
+    host = given["host"] or (provider.host if provider else f"imap.{domain}")
+    if not given["host"] and ask:
+        host = click.prompt("IMAP server", default=host).strip()
+    elif not given["host"] and not provider:
+        # A guess must not be sent a password unasked.
+        raise click.UsageError(f"The server for {domain} is not known: give --host.")
+
+    accounts = existing.account if existing else ()
+    username = given["username"] or address
+    for other in accounts:
+        if (other.host, other.username) == (host, username) and given["port"] in (None, other.port):
+            raise ConfigError(f"{username} is in the settings already, as the account {other.name}")
+    name = given["name"] or re.sub(r"[^\w.@+-]", "_", address.lower())
+    user = common.named_user() or (name if accounts else DEFAULT_USER)
+    if accounts and ask and not common.named_user() and sys.stdin.isatty():
+        same = (
+            a.user
+            for a in {a.user: a for a in accounts}.values()
+            if click.confirm(f"Is this the same person as {a.username}?")
+        )
+        user = next(same, user)
+    return {
+        "name": load.check_name(name, "--name"),
+        "user": user,
+        "host": host,
+        "port": given["port"],
+        "security": given["security"] or ("starttls" if given["port"] == 143 else "tls"),
+        "ca_file": given["ca_file"],
+        "username": username,
+        "addresses": [address] if address != username else None,
+        "action": given["action"],
+        "password_command": given["password_command"],
+        "oauth2_token_command": given["oauth2_token_command"],
+    }
+
+
+def _piped_password() -> str:
+    return secret_in(sys.stdin.readline().encode(), "the password on standard input")
+
+
+def _try_out(mail: list[tuple[str, Digest]], settings: Settings) -> None:
+    spam = sum(label == "spam" for label, _ in mail)
+    common.show(
+        f"Found {spam:,} spam in Junk and {len(mail) - spam:,} read messages to learn from."
+    )
+    if missing := lessons_missing(len(mail) - spam, spam):
+        needs = " and ".join(f"{count} more {label}" for label, count in missing.items())
+        common.show(
+            f"It needs {needs} to judge safely. Until then it moves only near-copies of what you"
+            " junk.",
+            "",
+        )
+        return
+    examples = ((label, Batch.of([digest], settings.model.kind)) for label, digest in mail)
+    results = list(replay(examples, settings, User(seeded=len(mail) // 2)))
+    found = spam_measures(results)
+    common.show(
+        "Learning from the older half and judging the newer, it would have",
+        f"  junked {found.ham_junked:,} of {found.ham:,} wanted messages, and",
+        f"  missed {found.spam_missed:,} of {found.spam:,} spam.",
+    )
+    tried = zip(results, mail[len(mail) // 2 :], strict=True)
+    doubts = [
+        digest for result, (label, digest) in tried if label == "ham" and result.verdict == "spam"
+    ]
+    common.show(
+        *(f"  Would have junked: {digest.sender}  {digest.subject[:50]}" for digest in doubts[:5])
+    )
+    common.show("Nothing has been moved.", "")
+
+
+def _write(path: Path, addition: str, account: Account, secret: str | None) -> None:
+    # The system service runs as a user of its own, which must be able to read the settings.
+    shared = path == SYSTEM_CONFIG
+    previous = os.umask(0o022 if shared else 0o077)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if secret and account.password_file:
+            with open(
+                os.open(account.password_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
+            ) as stream:
+                stream.write(f"{secret}\n".encode())
+        try:
+            with path.open("a", encoding="utf-8") as settings:
+                settings.write(addition)
+        except OSError:
+            if secret and account.password_file:
+                account.password_file.unlink()
+            raise
+    finally:
+        os.umask(previous)
+
+
+def _toml(value: object) -> str:
+    """JSON's strings, numbers and lists are TOML's too."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,91 @@
+"""The entry point: find the command, and turn failures into one line and a status."""
+
+import gc
+import importlib
+import logging
+import os
+import sys
+from typing import Final, NoReturn
+
+import click
+
+from mailfilter import __version__
+from mailfilter.cli.common import config_option, user_option
+from mailfilter.errors import MailfilterError
+from mailfilter.text import printable
+
+# By the module of mailfilter.cli that has them, in the order that the help lists them.
+COMMANDS: Final = {
+    "init": "init",
+    "service": "service",
+    "run": "run",
+    "status": "status",
+    "doctor": "doctor",
+    "history": "history",
+    "report": "history",
+    "classify": "judging",
+    "explain": "explaining",
+    "words": "explaining",
+    "pipe": "judging",
+    "train": "teaching",
+    "forget": "teaching",
+    "undo": "recovery",
+    "rebuild": "recovery",
+    "backup": "recovery",
+    "restore": "recovery",
+    "evaluate": "evaluate",
+    "completion": "completion",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"mailfilter.cli.{COMMANDS[cmd_name]}"), cmd_name
+        )
+        gc.freeze()
+        gc.enable()
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="mailfilter", message="%(prog)s %(version)s")
+@config_option
+@user_option
+def cli() -> None:
+    """A spam filter that learns when you move mail into or out of Junk.
+
+    \b
+    Example:
+      mailfilter init && mailfilter service install
+    """
+
+
+def main() -> NoReturn:
+    # Starting BLAS threads, and collecting garbage during imports, would each add a fifth to the
+    # time of a one-message command. No model multiplies large matrices.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    logging.basicConfig(format="mailfilter: %(message)s")
+    status: object = 1
+    try:
+        cli.main(prog_name="mailfilter")
+    except SystemExit as leaving:
+        status = leaving.code
+    except MailfilterError as error:
+        click.echo(f"mailfilter: {printable(str(error))}", err=True)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+        click.echo(f"mailfilter: {printable(str(cause))}", err=True)
+    try:
+        sys.stdout.flush()
+    except OSError:
+        status = status or 1
+    sys.stderr.flush()
+    # Everything is closed by now, and taking NumPy apart takes as long as judging a message.
+    os._exit(status if isinstance(status, int) else 1)

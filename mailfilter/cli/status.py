@@ -1,0 +1,140 @@
+"""The `status` command."""
+
+import json
+from typing import Any, Final
+
+import click
+
+from mailfilter.cli import common
+from mailfilter.config.settings import DEFAULT_USER
+from mailfilter.daemon.presence import running_daemon
+from mailfilter.filter import Filter
+from mailfilter.filter.verdict import lessons_missing
+from mailfilter.store import history, ledger
+from mailfilter.store.ledger import Source, Task
+
+RECORD_DAYS: Final = 30
+
+
+@click.command()
+@common.json_option
+@common.user_option
+@common.config_option
+def status(as_json: bool) -> None:
+    """Show whether the daemon is alive, each account's state, and the recent record.
+
+    \b
+    Example:
+      mailfilter status
+    """
+    with common.open_filter() as filter_, filter_.db.reading():
+        settings = filter_.settings
+        names = [account.user for account in settings.account] + [
+            user for user, _ in ledger.models(filter_.db)
+        ]
+        if named := common.named_user():
+            names = [named]
+        elif settings.proxy or settings.spamd or not settings.account:
+            names.append(DEFAULT_USER)
+        users = {name: _user_status(filter_, name) for name in dict.fromkeys(names)}
+    assert settings.state_dir is not None
+    daemon = running_daemon(settings.state_dir)
+    unheard = {"state": "stopped" if daemon is None else "unknown", "detail": ""}
+    published = (daemon or {}).get("accounts", {})
+    report = {
+        "daemon": {
+            "running": daemon is not None,
+            "pid": (daemon or {}).get("pid"),
+            "started": common.iso_time((daemon or {}).get("started")),
+        },
+        "state_dir": str(settings.state_dir),
+        "accounts": {
+            account.name: (
+                published.get(account.name, unheard)
+                | {
+                    "user": account.user,
+                    "action": account.action,
+                }
+            )
+            for account in settings.account
+        },
+        "users": users,
+    }
+    if as_json:
+        click.echo(json.dumps(report))
+    else:
+        _print(report)
+
+
+def _user_status(filter_: Filter, user: str) -> dict[str, Any]:
+    spam, categories = (ledger.tally(filter_.db, user, task) for task in (Task.SPAM, Task.CATEGORY))
+
+    def held(tallies: list[ledger.Tally], label: str, *, guesses: bool = True) -> int:
+        return sum(
+            t.lessons
+            for t in tallies
+            if t.label == label and (guesses or t.source != Source.UNLABELLED)
+        )
+
+    missing = lessons_missing(held(spam, "ham", guesses=False), held(spam, "spam", guesses=False))
+    outcomes = history.outcomes(filter_.db, user, filter_.clock() - RECORD_DAYS * 86_400)
+    return {
+        "spam": held(spam, "spam"),
+        "ham": held(spam, "ham"),
+        "ready": not missing,
+        "missing": missing,
+        "sources": {
+            source: n
+            for source in Source
+            if (n := sum(t.lessons for t in spam if t.source == source))
+        },
+        "categories": {tally.label: held(categories, tally.label) for tally in categories},
+        "last_lesson": common.iso_time(
+            max((tally.newest for tally in spam + categories), default=None)
+        ),
+        "recent": {
+            "days": RECORD_DAYS,
+            "judged": len(outcomes),
+            "caught": sum(outcome.caught for outcome in outcomes),
+            "missed": sum(outcome.missed for outcome in outcomes),
+            "wrongly_junked": sum(outcome.wrongly_junked for outcome in outcomes),
+            "unsure": sum(outcome.verdict == "unsure" for outcome in outcomes),
+        },
+    }
+
+
+def _short(time: str | None) -> str:
+    return time[:16].replace("T", " ") if time else "never"
+
+
+def _print(report: dict[str, Any]) -> None:
+    daemon = report["daemon"]
+    since = f" since {_short(daemon['started'])} (pid {daemon['pid']})" if daemon["pid"] else ""
+    common.show(
+        f"Daemon:   running{since}" if daemon["running"] else "Daemon:   not running",
+        f"Store:    {report['state_dir']}",
+    )
+    for name, account in report["accounts"].items():
+        detail = f": {account['detail']}" if account["detail"] else ""
+        common.show(
+            f"Account:  {name} ({account['action']}, model {account['user']}):"
+            f" {account['state']}{detail}"
+        )
+    for name, user in report["users"].items():
+        recent = user["recent"]
+        needs = " and ".join(f"{count} more {label}" for label, count in user["missing"].items())
+        categories = ", ".join(f"{count:,} {label}" for label, count in user["categories"].items())
+        common.show(
+            "",
+            f"Model {name}: "
+            + (
+                f"not ready. It needs {needs}, and until then junks only near-copies."
+                if needs
+                else "ready"
+            ),
+            f"  Lessons:       {user['spam']:,} spam, {user['ham']:,} ham",
+            *([f"  Categories:    {categories}"] if categories else []),
+            f"  Last learned:  {_short(user['last_lesson'])}",
+            f"  Last {recent['days']} days:  {recent['judged']:,} judged, {recent['caught']:,}"
+            f" caught, {recent['missed']:,} missed, {recent['wrongly_junked']:,} wrongly junked",
+        )

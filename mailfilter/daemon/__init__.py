@@ -1,0 +1,1 @@
+"""Start, supervise, reload and stop the front ends."""

@@ -1,0 +1,60 @@
+"""How other processes tell that a daemon runs on a store, and how its accounts are."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Final
+
+from mailfilter.errors import StoreError
+from mailfilter.store import files
+
+_STATUS_FILE: Final = "daemon.json"
+# `status` holds the lock for an instant to test it, which must not turn a daemon away.
+_LOCK_TRIES: Final = 10
+
+
+@contextmanager
+def sole_daemon(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise StoreError(f"cannot create the state folder {folder}: {error.strerror}") from None
+    for _ in range(_LOCK_TRIES):
+        with files.folder_lock(folder) as alone:
+            if alone:
+                _withdraw(folder)
+                try:
+                    yield
+                finally:
+                    _withdraw(folder)
+                return
+        time.sleep(0.05)
+    raise StoreError(f"another daemon is already running on {folder}")
+
+
+def publish(folder: Path, status: dict[str, Any]) -> None:
+    try:
+        with files.replacing(folder / _STATUS_FILE, durable=False) as stream:
+            stream.write(json.dumps(status).encode())
+    except OSError:
+        # No status is better than an old one. The log has the cause.
+        _withdraw(folder)
+
+
+def running_daemon(folder: Path) -> dict[str, Any] | None:
+    """What it last published, which may be nothing. None if no daemon runs."""
+    if not folder.is_dir():
+        return None
+    with files.folder_lock(folder, shared=True) as alone:
+        if alone:
+            return None
+    with suppress(OSError, ValueError):
+        return dict(json.loads((folder / _STATUS_FILE).read_bytes()))
+    return {}
+
+
+def _withdraw(folder: Path) -> None:
+    with suppress(OSError):
+        (folder / _STATUS_FILE).unlink()

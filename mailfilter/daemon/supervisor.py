@@ -1,0 +1,179 @@
+"""The daemon's main thread: signals, the watchdog, and the published status."""
+
+import logging
+import os
+import queue
+import signal
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Final, Protocol
+
+from mailfilter.config.credentials import check_files
+from mailfilter.config.load import load_settings
+from mailfilter.config.settings import Settings
+from mailfilter.daemon import presence, systemd
+from mailfilter.daemon.housekeeper import Housekeeper
+from mailfilter.errors import ConfigError, MailfilterError, StoreError
+from mailfilter.filter import Filter, upkeep
+
+if TYPE_CHECKING:
+    from mailfilter.imap.watcher import Watcher
+
+# Well beyond every timeout that a healthy worker can be waiting out.
+HUNG_SECONDS: Final = 300.0
+STOP_SECONDS: Final = 3.0
+# Mail is waiting, so the daemon gives up on a locked store sooner than a command does.
+STORE_LOCK_SECONDS: Final = 2.0
+
+log: Final = logging.getLogger(__name__)
+
+
+class Worker(Protocol):
+    @property
+    def last_beat(self) -> float: ...
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
+    def join(self, seconds: float) -> None: ...
+
+
+class Crew:
+    """The workers that one version of the settings calls for."""
+
+    def __init__(self, settings: Settings, on_change: Callable[[], None]) -> None:
+        self.settings = settings
+        self._filter = Filter(settings, lock_seconds=STORE_LOCK_SECONDS)
+        self.watchers: list[Watcher] = []
+        self.workers: dict[str, Worker] = {}
+        try:
+            self._load_models()
+            for name, worker in self._hire(on_change).items():
+                worker.start()
+                self.workers[name] = worker
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        for worker in self.workers.values():
+            worker.stop()
+        deadline = time.monotonic() + STOP_SECONDS
+        for worker in self.workers.values():
+            worker.join(max(deadline - time.monotonic(), 0))
+        self._filter.close()
+
+    def hung(self) -> list[str]:
+        return [
+            name
+            for name, worker in self.workers.items()
+            if time.monotonic() - worker.last_beat > HUNG_SECONDS
+        ]
+
+    def _load_models(self) -> None:
+        try:
+            upkeep.save_snapshots(self._filter)
+        except StoreError as error:
+            if not (self.settings.proxy or self.settings.spamd):
+                raise
+            log.error("%s; mail will pass untagged until that is mended", error)
+
+    def _hire(self, on_change: Callable[[], None]) -> dict[str, Worker]:
+        """A front end that is not used is not imported, which saves its memory."""
+        workers: dict[str, Worker] = {}
+        if self.settings.proxy:
+            from mailfilter.proxy.server import ProxyServer
+
+            workers["proxy"] = ProxyServer(self._filter, self.settings.proxy)
+        if self.settings.spamd:
+            from mailfilter.spamd.server import SpamdServer
+
+            workers["spamd"] = SpamdServer(self._filter, self.settings.spamd)
+        if self.settings.account:
+            from mailfilter.imap.watcher import Watcher
+
+            self.watchers = [
+                Watcher(self._filter, account, on_change) for account in self.settings.account
+            ]
+            workers |= {f"account {watcher.account.name}": watcher for watcher in self.watchers}
+        return workers | {"upkeep": Housekeeper(self._filter)}
+
+
+def run(config: Path | None) -> None:
+    """Until SIGTERM or SIGINT. SIGHUP reloads the settings."""
+    # Signal numbers, and 0 for a change of status. Its `put` is safe in a signal handler.
+    events: queue.SimpleQueue[int] = queue.SimpleQueue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda received, _: events.put(received))
+    settings = _checked_settings(config, starting=True)
+    assert settings.state_dir is not None
+    watchdog, started = systemd.watchdog_seconds(), time.time()
+
+    with presence.sole_daemon(settings.state_dir):
+        crew = Crew(settings, lambda: events.put(0))
+        try:
+            event: int | None = 0
+            while event not in (signal.SIGTERM, signal.SIGINT):
+                if event == signal.SIGHUP:
+                    crew = _reloaded(crew, config, lambda: events.put(0))
+                if event is not None:
+                    _publish(crew, started)
+                if watchdog:
+                    feed_watchdog(crew)
+                try:
+                    event = events.get(timeout=watchdog and watchdog / 3)
+                except queue.Empty:
+                    event = None
+        finally:
+            systemd.notify("STOPPING=1")
+            crew.stop()
+    log.info("stopped")
+
+
+def feed_watchdog(crew: Crew) -> None:
+    if hung := crew.hung():
+        log.error("%s stuck; leaving the watchdog to restart the daemon", " and ".join(hung))
+    else:
+        systemd.notify("WATCHDOG=1")
+
+
+def _checked_settings(config: Path | None, *, starting: bool) -> Settings:
+    settings = load_settings(config)
+    parts = len(settings.account) + bool(settings.proxy) + bool(settings.spamd)
+    if not parts:
+        raise ConfigError(
+            "there is nothing to run: add an account with `mailfilter init`, or a [proxy] or"
+            " [spamd] table"
+        )
+    # At the start, one account's missing file must not keep the other parts down.
+    for account in settings.account if parts == 1 or not starting else ():
+        check_files(account)
+    return settings
+
+
+def _reloaded(crew: Crew, config: Path | None, on_change: Callable[[], None]) -> Crew:
+    systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+    try:
+        settings = _checked_settings(config, starting=False)
+        if settings.state_dir != crew.settings.state_dir:
+            raise ConfigError("a new state_dir needs a restart")
+    except MailfilterError as error:
+        log.error("keeping the old settings: %s", error)
+        return crew
+    crew.stop()
+    try:
+        new = Crew(settings, on_change)
+    except MailfilterError as error:
+        log.error("keeping the old settings: %s", error)
+        return Crew(crew.settings, on_change)
+    log.info("reloaded the settings")
+    return new
+
+
+def _publish(crew: Crew, started: float) -> None:
+    assert crew.settings.state_dir is not None
+    accounts = {watcher.account.name: watcher.status._asdict() for watcher in crew.watchers}
+    presence.publish(
+        crew.settings.state_dir, {"pid": os.getpid(), "started": started, "accounts": accounts}
+    )
+    summary = ", ".join(f"{name}: {status['state']}" for name, status in accounts.items())
+    systemd.notify(f"READY=1\nSTATUS={summary or 'listening'}")

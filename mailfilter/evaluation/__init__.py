@@ -1,0 +1,1 @@
+"""Replay labelled mail through a throwaway filter, and measure the result."""

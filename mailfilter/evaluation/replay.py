@@ -1,0 +1,125 @@
+"""Replay labelled mail through the daemon's own Filter, with a simulated user."""
+
+import random
+from collections import deque
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mailfilter.config.settings import DEFAULT_USER, Settings
+from mailfilter.errors import InputError
+from mailfilter.filter import Batch, Filter, Judgement, Lesson
+from mailfilter.filter.verdict import may_teach_itself
+from mailfilter.store.ledger import Source
+
+Feedback = Literal["all", "corrections", "kept", "none"]
+Example = tuple[str, Batch]
+"""A true label, and a batch of one message."""
+
+
+class User(NamedTuple):
+    feedback: Feedback = "all"
+    """`kept` is `corrections` plus what the daemon infers from mail that stays where it is."""
+    delay: int = 0
+    """How many more messages come before each is taught."""
+    unreported: float = 0
+    """The share of missed spam that is read and left in the inbox."""
+    opens_junk: bool = True
+    wrong_labels: float = 0
+    seeded: int = 0
+    """The first so many messages are taught without being scored."""
+
+
+class Result(NamedTuple):
+    label: str
+    score: float
+    verdict: str
+    probability: float
+
+
+def read_index(corpus: Path) -> list[tuple[str, Path]]:
+    index = corpus / "index"
+    try:
+        lines = index.read_text(encoding="utf-8-sig").splitlines()
+    except OSError as error:
+        raise InputError(
+            f"cannot read {index}: {error.strerror}. A corpus lists `label path` lines there"
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{index} is not UTF-8 text: save it again as UTF-8") from None
+    entries = []
+    for number, line in enumerate(lines, 1):
+        match line.split(maxsplit=1):
+            case [label, path]:
+                entries.append(
+                    (
+                        label.lower() if label.lower() in ("spam", "ham") else label,
+                        corpus / path.strip(),
+                    )
+                )
+            case [_]:
+                raise InputError(
+                    f"{index}, line {number}: expected a label and a path, such as `ham data/1`"
+                )
+    return entries
+
+
+def replay(
+    examples: Iterable[Example], settings: Settings, user: User, seed: int = 0
+) -> Iterator[Result]:
+    """Score each message, and then teach what the user would."""
+    chance = random.Random(seed)
+    pending: deque[tuple[Batch, Lesson | None]] = deque()
+    with Filter(settings._replace(state_dir=None)) as filter_:
+        for number, (label, batch) in enumerate(examples):
+            believed = (
+                label
+                if chance.random() >= user.wrong_labels
+                else "ham"
+                if label == "spam"
+                else "spam"
+            )
+            if number < user.seeded:
+                filter_.teach_batch(batch, [Lesson(believed, Source.SEED)], DEFAULT_USER)
+                continue
+            (judged,) = filter_.judge_batch(batch, DEFAULT_USER)
+            filter_.record(batch, [judged], DEFAULT_USER, "evaluate")
+            yield Result(label, judged.score, judged.verdict, judged.probability)
+            pending.append((batch, _lesson(user, believed, judged, chance)))
+            if len(pending) > user.delay:
+                due, lesson = pending.popleft()
+                if lesson:
+                    filter_.teach_batch(due, [lesson], DEFAULT_USER)
+
+
+def replay_categories(
+    examples: Iterable[Example], settings: Settings, user: User
+) -> Iterator[Result]:
+    """The verdict is the likeliest category, and the score is its probability."""
+    with Filter(settings._replace(state_dir=None)) as filter_:
+        for number, (label, batch) in enumerate(examples):
+            if number >= user.seeded:
+                choices = filter_.choose_categories(batch, DEFAULT_USER)
+                category, probability, _ = choices[0] if choices else ("unsure", 0.0, False)
+                yield Result(label, probability, category, probability)
+            if number < user.seeded or user.feedback != "none":
+                filter_.teach_batch(batch, [Lesson(label, is_category=True)], DEFAULT_USER)
+
+
+def _lesson(user: User, believed: str, judged: Judgement, chance: random.Random) -> Lesson | None:
+    if user.feedback == "none":
+        return None
+    junked = judged.verdict == "spam"
+    if junked and not user.opens_junk:
+        believed = "spam"
+    elif not junked and believed == "spam" and chance.random() < user.unreported:
+        believed = "ham"
+    if user.feedback == "all" or junked != (believed == "spam"):
+        return Lesson(believed)
+    if user.feedback == "corrections":
+        return None
+    if junked:
+        return (
+            Lesson("spam", Source.KEPT) if may_teach_itself(judged.verdict, judged.points) else None
+        )
+    return Lesson("ham", Source.KEPT) if judged.verdict == "ham" or not judged.ready else None
