@@ -37,7 +37,8 @@ def doctor() -> None:
     path = common.config_path()
     healthy = _report("settings", partial(_settings, path))
     if healthy:
-        healthy = all([_report(name, check) for name, check in _checks(common.settings(), path)])
+        findings = [_report(name, check) for name, check in _checks(common.settings(), path)]
+        healthy = all(findings)
     if not healthy:
         raise SystemExit(1)
 

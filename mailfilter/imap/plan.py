@@ -85,7 +85,7 @@ def recognised(known: Tracked | None, folder: str, mail: Fetched, at: Moment) ->
 
 
 def arrived(known: Tracked | None, folder: str, mail: Fetched, at: Moment) -> Plan | None:
-    """A new UID in a folder. `known.copies` must be up to date for the inbox and Junk."""
+    """A new UID in a folder. `known.copies` must be up to date."""
     role = at.layout.roles[folder]
     if mail.marks & DELETED:
         # It has gone already, but having been in Junk makes its next arrival a rescue.

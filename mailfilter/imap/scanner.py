@@ -5,6 +5,7 @@ step can be cut short and made again. The inbox and Junk are looked at whenever 
 news. A survey of the other folders follows, in small steps.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Final
 
@@ -139,18 +140,11 @@ class Scanner:
         """Whether an arrival is a move or a second copy depends on what is still there now."""
         with self._db.reading():
             known = self._memory.load(mail.digest.identity for mail in mails)
-        return {
-            name: self.link.open(name).marks(uids)
-            for name in (INBOX, self.link.junk_folder)
-            if (
-                uids := [
-                    copy.uid
-                    for message in known.values()
-                    for copy in message.copies
-                    if copy.folder == name
-                ]
-            )
-        }
+        uids: defaultdict[str, list[int]] = defaultdict(list)
+        for message in known.values():
+            for copy in message.copies:
+                uids[copy.folder].append(copy.uid)
+        return {name: self.link.open(name).marks(uids[name]) for name in uids.keys() & self.link.statuses}
 
     def _commit_arrivals(
         self,

@@ -1,0 +1,88 @@
+"""What each part of the default model is worth, and what attributes would add."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+from unittest.mock import patch
+
+from benchmarks.accuracy import Examples, shuffled
+from benchmarks.corpus import Corpus, row
+from mailfilter.bayes import Adaptive, Categorical, Gaussian, adaptive, features
+from mailfilter.bayes.message_attributes import discrete_attributes, numeric_attributes, ranged_attributes
+from mailfilter.evaluation.measures import spam_measures
+from mailfilter.evaluation.replay import Result
+from mailfilter.filter.batch import batched
+from mailfilter.filter.verdict import LABELS
+from mailfilter.message.digest import Digest
+
+_BLANKED: Final = ("headers", "text", "subject", "links", "markup", "parts", "hidden")
+_CONSTANTS: Final = {
+    "no corrective weights": (adaptive, "RATE", 0),
+    "no Bayes evidence": (adaptive, "DAMPING", 1e9),
+    "weights not scaled by one-sidedness": (adaptive, "ONE_SIDEDNESS", 0),
+    "no novelty term": (adaptive, "NOVELTY", 0),
+    "fields share one error": (adaptive, "OWN_ERROR", 0),
+    "no look at the ending": (features, "PADDABLE_CHARS", math.inf),
+    "no 4-grams": (features, "OPENING_BYTES", 0),
+    "no folding": (features, "fold", str),
+}
+_ATTRIBUTES: Final[dict[str, tuple[Callable[[], Any], Callable[[Digest], Any]]]] = {
+    "discrete attributes": (Categorical, discrete_attributes),
+    "numbers in ranges": (Categorical, ranged_attributes),
+    "numbers as normal distributions": (Gaussian, numeric_attributes),
+}
+# The most that attributes may move a score by. A third of it, and three times it, did no better.
+_ATTRIBUTE_WEIGHT: Final = 0.1
+
+
+def _scores(examples: Examples) -> list[float]:
+    model = Adaptive(LABELS, two_labels=True)
+    scores = []
+    for group in batched(examples):
+        extracted = model.extract([digest for _, digest in group])
+        for index, (label, _) in enumerate(group):
+            scores.append(float(model.scores(extracted.message(index))[0, 1]))
+            model.learn(extracted.message(index), label)
+    return scores
+
+
+def _attribute_scores(examples: Examples, model: Any, attributes_of: Callable[[Digest], Any]) -> list[float]:
+    scores = []
+    for label, digest in examples:
+        attributes = attributes_of(digest)
+        scores.append(model.log_likelihood(attributes, "spam") - model.log_likelihood(attributes, "ham"))
+        model.learn(attributes, label)
+    return scores
+
+
+def ablation(corpora: Sequence[Corpus]) -> None:
+    def report(name: str, score: Callable[[Examples], list[float]]) -> None:
+        figures = []
+        for examples in (order for corpus in corpora for order in (corpus.digests, shuffled(corpus.digests, 0))):
+            results = [Result(label, value, "", 0) for (label, _), value in zip(examples, score(examples), strict=True)]
+            figures.append(spam_measures(results).roca_percent or 0)
+        row(name, *(f"{figure:.3f}" for figure in (*figures, statistics.geometric_mean(figures))))
+
+    row("(1-ROCA)%", *(f"{c.name}, {order}" for c in corpora for order in ("in order", "shuffled")), "geometric mean")
+    report("the default", _scores)
+    for name, change in _CONSTANTS.items():
+        with patch.object(*change):
+            report(name, _scores)
+    for field in _BLANKED:
+        blank = {field: ""}
+        report(f"no {field}", lambda examples: _scores([(label, d._replace(**blank)) for label, d in examples]))  # noqa: B023
+    for name, (kind, attributes_of) in _ATTRIBUTES.items():
+
+        def alone(examples: Examples) -> list[float]:
+            return _attribute_scores(examples, kind(), attributes_of)  # noqa: B023
+
+        def added(examples: Examples) -> list[float]:
+            pairs = zip(_scores(examples), alone(examples), strict=True)
+            return [score + _ATTRIBUTE_WEIGHT * math.tanh(log_odds / 4) for score, log_odds in pairs]
+
+        report(f"{name} alone", alone)
+        report(f"with {name}", added)
+
+
+BENCHMARKS = {"ablation": ablation}

@@ -1,0 +1,1 @@
+"""`make demo`, and the made-up mail that the tests use too."""

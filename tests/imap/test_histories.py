@@ -1,0 +1,99 @@
+"""Invariants over generated histories, on a real server."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import Bundle, RuleBasedStateMachine, consumes, rule, run_state_machine_as_test
+
+from demo.mail import make
+from tests.support.person import SEEN
+from tests.support.rig import Rig
+
+FOLDERS = ["INBOX", "Junk", "Archive", "Trash"]
+
+
+class Mailbox(RuleBasedStateMachine):
+    messages = Bundle("messages")
+
+    def __init__(self, server):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory()
+        self.rig = Rig(server, Path(self.folder.name)).seed(25).sync()
+        self.alive = Counter(raw for folder in FOLDERS for raw in self.rig.contents(folder))
+        self.last_word = {}
+        self.in_junk = {}
+        self.unobserved = set()
+
+    def teardown(self):
+        try:
+            self.daemon_catches_up()
+        finally:
+            self.rig.__exit__()
+            self.folder.cleanup()
+
+    @rule(target=messages, kind=st.sampled_from(["ham", "spam", "sly", "loud"]), folder=st.sampled_from(FOLDERS[:3]))
+    def mail_arrives(self, kind, folder):
+        raw = self.rig.receive(make(kind, 100 + len(self.alive)), folder)
+        self.alive[raw] += 1
+        self.unobserved.add(raw)
+        return raw
+
+    @rule(raw=messages, to=st.sampled_from(FOLDERS), how=st.sampled_from(["move", "copy", "copy without expunge"]))
+    def user_moves(self, raw, to, how):
+        # IMAP keeps no record of a place that a message has already left, so the daemon sees
+        # each message between two of its moves. Moves of different messages overlap freely.
+        if raw in self.unobserved:
+            self.daemon_catches_up()
+        (place,) = self.rig.places(raw)
+        if place == to:
+            return
+        self.rig.drag(raw, place, to, how)
+        self.unobserved.add(raw)
+        was_junk = place == "Junk" or (place == "Trash" and self.in_junk.get(raw))
+        self.in_junk[raw] = to == "Junk" or (to == "Trash" and was_junk)
+        if to == "Junk":
+            self.last_word[raw] = "spam"
+        elif was_junk and to != "Trash":
+            self.last_word[raw] = "ham"
+
+    @rule(raw=messages)
+    def user_reads(self, raw):
+        self.rig.mark(raw, SEEN, folder=self.rig.places(raw)[0])
+
+    @rule(raw=consumes(messages))
+    def user_deletes(self, raw):
+        self.daemon_catches_up()
+        self.rig.delete(raw, self.rig.places(raw)[0])
+        self.alive[raw] -= 1
+
+    @rule()
+    def daemon_restarts(self):
+        self.rig.configure()
+
+    @rule()
+    def daemon_takes_one_step(self):
+        self.rig.connect().look()
+
+    @rule()
+    def days_pass(self):
+        self.daemon_catches_up()
+        self.rig.wait(days=2)
+
+    @rule()
+    def daemon_catches_up(self):
+        self.rig.sync()
+        self.unobserved.clear()
+        held = {folder: self.rig.contents(folder) for folder in FOLDERS}
+        assert Counter(raw for folder in FOLDERS for raw in held[folder]) == +self.alive
+        for raw in self.alive:
+            lesson = self.rig.lesson(raw)
+            assert (lesson[0] if lesson and lesson[1] == "user" else None) == self.last_word.get(raw)
+            assert not (self.last_word.get(raw) == "ham" and raw in held["Junk"])
+
+
+def test_no_mail_is_lost_rescues_are_final_and_lessons_follow_the_last_move(server, scale):
+    limits = settings(max_examples=scale(12, 150), stateful_step_count=30)
+    run_state_machine_as_test(lambda: Mailbox(server), settings=limits)

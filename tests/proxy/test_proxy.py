@@ -1,0 +1,282 @@
+import asyncio
+import base64
+import socket
+import sqlite3
+import ssl
+import subprocess
+from contextlib import ExitStack, closing
+
+import dkim
+import pytest
+from aiosmtpd.controller import Controller
+
+from demo.mail import make
+from mailfilter import Filter
+from mailfilter.config.load import parse_settings
+from mailfilter.listening import is_allowed
+from mailfilter.proxy.server import ProxyServer
+from tests.support.dovecot import make_certificate
+from tests.support.hop import Client, Hop, without_verdict
+from tests.support.programs import account_table, free_port
+from tests.support.rig import lesson_of, teach_basics
+
+PROTOCOLS = pytest.mark.parametrize("protocol", ["smtp", "lmtp"])
+TWO_USERS = account_table(1, "ann@example.test", name="a", user="ann") + account_table(
+    1, "bob@example.test", name="b", user="bob"
+)
+FORGED = b"x-spam-flag: YES\r\nX-SPAM-STATUS : No,\r\n folded\r\nX-Mailfilter-Category: Bills\r\n"
+
+
+class Bench:
+    def __init__(self, folder, stack):
+        self.folder, self._stack = folder, stack
+
+    def start(self, protocol="smtp", hop_protocol="smtp", more="", next_hop=None, listen=None, **hop):
+        self.hop = self._stack.enter_context(Hop(hop_protocol, **hop))
+        self.address, self.protocol = listen or free_port(), protocol
+        where = listen if isinstance(listen, str) else f"127.0.0.1:{self.address}"
+        text = f'state_dir = "s"\n[proxy]\nlisten = "{protocol}://{where}"\nnext_hop = "{next_hop or self.hop.url}"\n'
+        settings = parse_settings(text + more, self.folder / "config.toml")
+        self.filter = self._stack.enter_context(Filter(settings, lock_seconds=0.1))
+        teach_basics(self.filter)
+        server = ProxyServer(self.filter, settings.proxy)
+        server.start()
+        self._stack.callback(server.join, 5)
+        self._stack.callback(server.stop)
+        return self.client()
+
+    def client(self):
+        return self._stack.enter_context(Client(self.address, self.protocol))
+
+    @property
+    def last(self):
+        return self.hop.deliveries[-1].message
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with ExitStack() as stack:
+        yield Bench(tmp_path, stack)
+
+
+@PROTOCOLS
+@pytest.mark.parametrize("hop_protocol", ["smtp", "lmtp"])
+def test_verdict_goes_on_top_forgeries_go_and_the_rest_is_unchanged(bench, protocol, hop_protocol):
+    client = bench.start(protocol, hop_protocol)
+    awkward = b".dot\r\n.\r\n..\r\n" + b"long" * 100_000 + b"\r\n\xe9\x00\rcr\r\nX-Spam-Flag: YES\r\n"
+    ham, spam = make("ham", 100) + awkward, make("spam", 100)
+    assert client.submit(FORGED + ham) == [250]
+    assert bench.last.startswith(b"X-Spam-Status: No, score=")
+    assert without_verdict(bench.last) == ham
+    assert client.submit(spam) == [250]
+    assert bench.last.startswith(b"X-Spam-Flag: YES\r\nX-Spam-Status: Yes, score=")
+    assert without_verdict(bench.last) == spam
+    assert client.submit(b"") == [250]
+
+
+def test_tagged_mail_is_one_message_to_the_model(bench):
+    client = bench.start(more="tag_subject = true")
+    spam = make("spam", 100)
+    client.submit(make("ham", 100))
+    assert b"[SPAM]" not in bench.last
+    client.submit(spam)
+    assert b"\r\nSubject: [SPAM] " in bench.last
+    assert bench.filter.judge(bench.last) == bench.filter.judge(spam)
+    bench.filter.teach(bench.last, "ham")
+    assert lesson_of(bench.filter, spam) == ("ham", "user")
+
+
+def test_the_category_is_named_for_sieve(bench):
+    client = bench.start()
+    for number in range(10):
+        bench.filter.teach(make("receipt", number), "Reçus")
+        bench.filter.teach(make("ham", number), "inbox")
+    client.submit(make("receipt", 100))
+    assert b"\r\nX-Mailfilter-Category: =?utf-8?b?UmXDp3Vz?=\r\n" in bench.last
+
+
+def test_dkim_still_verifies(bench):
+    def openssl(*arguments, key=None):
+        return subprocess.run(["openssl", *arguments], input=key, capture_output=True, check=True).stdout
+
+    key = openssl("genrsa", "-traditional", "1024")
+    record = b"v=DKIM1; p=" + base64.b64encode(openssl("rsa", "-pubout", "-outform", "DER", key=key))
+    raw = make("spam", 100) + b".leading dot\r\ntrailing space \r\n"
+    signature = dkim.sign(raw, b"s", b"example.org", key, canonicalize=(b"simple", b"simple"))
+    bench.start().submit(signature + raw)
+    assert bench.last.startswith(b"X-Spam-Flag")
+    assert dkim.verify(bench.last, dnsfunc=lambda *_, **__: record)
+    assert not dkim.verify(bench.last + b"x\r\n", dnsfunc=lambda *_, **__: record)
+
+
+def test_the_envelope_is_carried_as_written(bench):
+    client = bench.start()
+    commands = [
+        "XFORWARD NAME=[UNAVAILABLE] ADDR=192.0.2.1",
+        "MAIL FROM:<> BODY=8BITMIME SMTPUTF8 SIZE=99 RET=HDRS ENVID=MixedCase",
+        "RCPT TO:<Zoë@example.test> NOTIFY=SUCCESS,FAILURE ORCPT=rfc822;Zoe@example.test",
+        'RCPT TO:<"odd >name"@example.test> NOTIFY=NEVER',
+    ]
+    assert client.has_extn("dsn")
+    assert [client.code(command) for command in ["XFORWARD PORT=25", *commands]] == [250] * 5
+    assert [command.decode() for command in bench.hop.commands[1:]] == commands
+
+
+def test_what_the_hop_lacks_is_left_out(bench):
+    client = bench.start(extensions=["8BITMIME"])
+    assert (client.has_extn("smtputf8"), client.has_extn("dsn")) == (True, False)
+    client.code("XFORWARD ADDR=192.0.2.1")
+    client.code("MAIL FROM:<a@b> BODY=8BITMIME SMTPUTF8 SIZE=9 RET=FULL AUTH=<>")
+    assert bench.hop.commands[1:] == [b"MAIL FROM:<a@b> BODY=8BITMIME"]
+
+
+@pytest.mark.parametrize("end", [b"\n.\n", b"\n.\r\n", b"\r\n.\n", b"\r.\r", b"\r.\r\n", b"\r\n..\r"])
+def test_bare_line_ends_cannot_smuggle_a_message(bench, end):
+    client = bench.start()
+    smuggled = b"MAIL FROM:<evil@x>\r\nRCPT TO:<victim@x>\r\nDATA\r\nhello\r\n"
+    assert client.submit(b"Subject: x\r\n\r\nfirst" + end + smuggled, stuffed=True) == [250]
+    assert len(bench.hop.deliveries) == 1
+    assert bench.last.endswith(smuggled)
+    assert b"\r.\r" not in bench.last
+    assert client.code("MAIL FROM:<a@b>\rRCPT TO:<victim@x>") == 501
+
+
+def test_pipelined_commands_after_a_message_are_not_lost(bench):
+    client = bench.start()
+    client.send(b"MAIL FROM:<a@b>\r\nRCPT TO:<c@d>\r\nDATA\r\nSubject: x\r\n\r\nx\r\n.\r\n" * 2)
+    assert [client.getreply()[0] for _ in range(8)] == [250, 250, 354, 250] * 2
+
+
+@pytest.mark.parametrize(("protocol", "codes"), [("lmtp", [250, 452, 550]), ("smtp", [451])])
+def test_the_client_hears_the_hop_s_replies(bench, protocol, codes):
+    client = bench.start(protocol, "lmtp")
+    bench.hop.replies = {b"RCPT TO:<nobody": b"550 5.1.1 Who?", b".full": b"452 Full", b".gone": b"550 Gone"}
+    client.code("MAIL FROM:<a@b>")
+    assert client.docmd("RCPT TO:<nobody@x>") == (550, b"5.1.1 Who?")
+    assert (client.code("DATA"), client.code("RSET")) == (503, 250)
+    assert client.submit(make("ham", 100), ["fine@x", "full@x", "gone@x"]) == codes
+    assert client.submit(make("ham", 101), ["gone@x"]) == [550]
+
+
+@PROTOCOLS
+@pytest.mark.parametrize("reply", [None, b"421 Bye", b"nonsense", b"354 Again?"])
+def test_a_hop_that_is_silent_or_senseless_gives_451(bench, protocol, reply):
+    client = bench.start(protocol, more="[limits]\nnext_hop_seconds = 0.5")
+    bench.hop.replies = {b".": reply}
+    assert set(client.submit(make("ham", 100), ["a@x", "b@x"])) == {451}
+    bench.hop.replies = {}
+    assert set(client.submit(make("ham", 100))) == {250}
+
+
+def test_a_hop_that_is_down_or_refuses_to_talk_gives_451(bench):
+    assert bench.start(next_hop=f"smtp://127.0.0.1:{free_port()}").code("MAIL FROM:<a@b>") == 451
+    bench.start()
+    bench.hop.replies = {b"CONNECT": b"554 Go away"}
+    assert bench.client().code("MAIL FROM:<a@b>") == 451
+
+
+@pytest.mark.parametrize("fault", ["locked", "bug"])
+def test_when_judging_fails_mail_is_delivered_untagged(bench, monkeypatch, caplog, fault):
+    client = bench.start()
+    with closing(sqlite3.connect(bench.filter.db.path)) as other:
+        if fault == "locked":
+            other.execute("BEGIN IMMEDIATE")
+        else:
+            monkeypatch.setattr(Filter, "judge_batch", lambda *_: 1 / 0)
+        assert client.submit(FORGED + make("spam", 100)) == [250]
+    assert bench.last == make("spam", 100)
+    assert "delivering untagged" in caplog.text
+
+
+@PROTOCOLS
+def test_each_recipient_is_judged_by_their_own_model(bench, protocol):
+    client = bench.start(protocol, "lmtp", more=TWO_USERS)
+    teach_basics(bench.filter, user="ann")
+    recipients = ["Ann+shop@Example.Test", "bob@example.test", "other@example.test"]
+    assert set(client.submit(make("spam", 100), recipients)) == {250}
+    flagged = {to.decode(): b"X-Spam-Flag" in raw for all_to, raw in bench.hop.deliveries for to in all_to}
+    assert flagged == dict(zip(recipients, [True, False, True], strict=True))
+    bench.hop.replies = {b".bob": b"452 Full"}
+    assert client.submit(make("ham", 100), recipients) == ([250, 452, 250] if protocol == "lmtp" else [451])
+
+
+def test_rejection_is_opt_in_has_its_own_threshold_and_never_bounces(bench):
+    client = bench.start(more="reject_score = 8")
+    assert client.submit(make("spam", 100, From="news@fresh.example", Subject="Other")) == [250]
+    assert bench.last.startswith(b"X-Spam-Flag")
+    assert client.submit(make("spam", 100)) == [550]
+    client.code("XFORWARD IDENT=4F2A1")
+    assert client.submit(make("spam", 100)) == [250]
+    assert len(bench.hop.deliveries) == 2
+
+
+def test_a_loop_back_to_itself_is_detected(bench, caplog):
+    port = free_port()
+    assert bench.start(listen=port, next_hop=f"smtp://localhost:{port}").code("MAIL FROM:<a@b>") == 451
+    assert "would loop" in caplog.text
+
+
+def test_a_loop_through_other_servers_is_deferred_but_a_retry_is_not(bench):
+    client, raw = bench.start(), make("ham", 100)
+    assert [client.submit(raw) for _ in range(8)] == [[250]] * 8
+    codes = [client.submit(b"Received: again\r\n" * hops + raw)[0] for hops in range(1, 6)]
+    assert codes == [250, 250, 250, 451, 451]
+
+
+@PROTOCOLS
+def test_the_size_limit(bench, protocol):
+    client = bench.start(protocol, more="[limits]\nmessage_bytes = 1000")
+    assert client.code("MAIL FROM:<a@b> SIZE=1001") == 552
+    assert set(client.submit(b"x" * 999 + b"\r\n", ["a@x", "b@x"])) == {552}
+    assert set(client.submit(b"x" * 3_000_000 + b"\r\n")) == {552}
+    assert client.submit(b"x" * 998 + b"\r\n") == [250]
+    assert len(bench.hop.deliveries) == 1
+
+
+def test_the_connection_and_idle_limits_and_a_slow_client(bench):
+    slow = bench.start(more="[limits]\nconnections = 2\nidle_seconds = 2")
+    slow.send(b"MAIL FROM:<a@b>\r\nRCPT TO:<c@d>\r\nDATA\r\nSubject: never finis")
+    assert bench.client().submit(make("ham", 100)) == [250]
+    assert bench.client().greeting[0] == 421
+    assert [slow.getreply()[0] for _ in range(4)] == [250, 250, 354, 421]
+    assert len(bench.hop.deliveries) == 1
+
+
+def test_only_allowed_networks_may_connect(bench):
+    assert bench.start(more='allowed_networks = ["192.0.2.0/24"]').greeting[0] == 421
+    assert bench.start(more='allowed_networks = ["127.0.0.0/8"]').greeting[0] == 220
+    assert not is_allowed(("::1", 25, 0, 0), ["127.0.0.0/8"])
+
+
+def test_unix_sockets_on_both_sides_and_dovecot_refuses_at_rcpt(bench, dovecot):
+    stale = dovecot.folder / "proxy.sock"
+    with socket.socket(socket.AF_UNIX) as crashed:
+        crashed.bind(str(stale))
+    client = bench.start("lmtp", listen=str(stale), next_hop=f"lmtp://{dovecot.lmtp_socket}")
+    user = dovecot.new_user()
+    assert client.submit(make("ham", 100), [user, dovecot.new_user()]) == [250, 250]
+    assert b"X-Spam-Status: No" in next(dovecot.maildir(user).glob("new/*")).read_bytes()
+    assert (client.code("MAIL FROM:<a@b> SMTPUTF8"), client.code("RCPT TO:<no such@@>")) == (250, 501)
+
+
+def test_starttls_to_the_next_hop_is_required_and_verified(bench, tmp_path, caplog):
+    class Sink:
+        async def handle_DATA(self, server, session, envelope):
+            await asyncio.sleep(0)
+            return "250 Ok" if session.ssl else "550 In the clear"
+
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(make_certificate(tmp_path), tmp_path / "key.pem")
+    (tmp_path / "other").mkdir()
+    hop = Controller(Sink(), "127.0.0.1", free_port(), tls_context=context)
+    hop.start()
+    url = f"smtp://127.0.0.1:{hop.port}"
+    try:
+        assert bench.start(next_hop=url, more='ca_file = "cert.pem"').submit(make("ham", 100)) == [250]
+        untrusted = f'ca_file = "{make_certificate(tmp_path / "other")}"'
+        assert bench.start(next_hop=url, more=untrusted).code("MAIL FROM:<a@b>") == 451
+    finally:
+        hop.stop()
+    assert bench.start(more='ca_file = "cert.pem"').code("MAIL FROM:<a@b>") == 451
+    assert "certificate verify failed" in caplog.text
+    assert "does not offer STARTTLS" in caplog.text

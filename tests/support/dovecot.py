@@ -1,0 +1,197 @@
+"""A throwaway Dovecot 2.3 on loopback. Any user can log in, with the password "secret"."""
+
+import grp
+import itertools
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from demo.server import is_listening, wait_for
+from tests.support.programs import SERVICE, free_port, program
+
+BARE = "IMAP4rev1 LITERAL+"
+
+_CONFIG = """
+base_dir = {folder}/run
+state_dir = {folder}/state
+log_path = {folder}/dovecot.log
+protocols = imap lmtp
+listen = 127.0.0.1
+hostname = dovecot.example.test
+postmaster_address = postmaster@example.test
+default_login_user = {login}
+default_internal_user = {internal}
+default_internal_group = {internal_group}
+first_valid_uid = 1
+ssl_cert = <{folder}/cert.pem
+ssl_key = <{folder}/key.pem
+auth_mechanisms = {mechanisms}
+auth_failure_delay = 0
+mail_location = maildir:~/Maildir
+mail_fsync = never
+mail_plugins = quota
+{capabilities}
+passdb {{
+  driver = passwd-file
+  args = {folder}/users
+  mechanisms = plain login
+}}
+passdb {{
+  driver = static
+  args = password=secret
+  mechanisms = plain login
+}}
+userdb {{
+  driver = passwd-file
+  args = {folder}/users
+  default_fields = uid={owner} gid={group} home={folder}/mail/%Ln
+}}
+userdb {{
+  driver = static
+  args = allow_all_users=yes uid={owner} gid={group} home={folder}/mail/%Ln
+}}
+namespace inbox {{
+  inbox = yes
+{namespace}
+}}
+service imap-login {{
+  chroot =
+  inet_listener imap {{
+    port = {port}
+  }}
+  inet_listener imaps {{
+    port = {tls_port}
+  }}
+}}
+service lmtp {{
+  inet_listener lmtp {{
+    port = {lmtp_port}
+  }}
+}}
+service anvil {{
+  chroot =
+  unix_listener anvil-auth-penalty {{
+    mode = 0
+  }}
+}}
+protocol lmtp {{
+  mail_plugins = $mail_plugins sieve
+}}
+plugin {{
+  sieve_before = {folder}/mail/before.sieve
+  quota = maildir
+}}
+{extra}
+"""
+_USERS = """accent@example.test:{PLAIN} pä ss wörd ::::::
+small@example.test:{PLAIN}secret::::::userdb_quota_rule=*:messages=1000
+"""
+
+
+def mailboxes(**special_uses):
+    return "".join(
+        f'mailbox "{name}" {{\n auto = subscribe\n special_use = \\{use}\n}}\n' for use, name in special_uses.items()
+    )
+
+
+USUAL_FOLDERS = "separator = /\n" + mailboxes(Junk="Junk", Trash="Trash", Sent="Sent", Archive="Archive")
+
+
+def make_certificate(folder):
+    subprocess.run(
+        f"{program('openssl')} req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
+        " -days 2 -subj /CN=localhost -addext subjectAltName=DNS:localhost,IP:127.0.0.1"
+        " -keyout key.pem -out cert.pem".split(),
+        cwd=folder,
+        check=True,
+        capture_output=True,
+    )
+    return folder / "cert.pem"
+
+
+class Dovecot:
+    def __init__(self, capabilities="", namespace=USUAL_FOLDERS, extra="", mechanisms="plain login"):
+        # Not under pytest's own folder, which other users cannot enter.
+        self.folder = Path(tempfile.mkdtemp(prefix="dovecot"))
+        self.folder.chmod(0o755)
+        self.port, self.tls_port, self.lmtp_port = free_port(), free_port(), free_port()
+        self.certificate = make_certificate(self.folder)
+        self.lmtp_socket = self.folder / "run/lmtp"
+        self._numbers = itertools.count()
+        root = os.geteuid() == 0
+        self.owner = pwd.getpwnam("nobody") if root else pwd.getpwuid(os.geteuid())
+        group = grp.getgrgid(self.owner.pw_gid).gr_name
+        (self.folder / "mail").mkdir()
+        shutil.copy(SERVICE / "mailfilter.sieve", self.folder / "mail/before.sieve")
+        os.chown(self.folder / "mail", self.owner.pw_uid, self.owner.pw_gid)
+        (self.folder / "users").write_text(_USERS)
+        (self.folder / "dovecot.conf").write_text(
+            _CONFIG.format(
+                folder=self.folder,
+                port=self.port,
+                tls_port=self.tls_port,
+                lmtp_port=self.lmtp_port,
+                owner=self.owner.pw_name,
+                group=group,
+                login="dovenull" if root else self.owner.pw_name,
+                internal="dovecot" if root else self.owner.pw_name,
+                internal_group="dovecot" if root else group,
+                capabilities=f"imap_capability = {capabilities}" if capabilities else "",
+                namespace=namespace,
+                mechanisms=mechanisms,
+                extra=extra,
+            )
+        )
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def start(self):
+        command = [program("dovecot"), "-F", "-c", self.folder / "dovecot.conf"]
+        self._process = subprocess.Popen(command, start_new_session=True)
+        wait_for(lambda: self._process.poll() is not None or is_listening(self.port), "Dovecot")
+        assert self._process.poll() is None, "Dovecot did not start. The tests need version 2.3."
+
+    def stop(self):
+        # A mail process with a client would outlive its master by half a minute.
+        os.killpg(self._process.pid, 9)
+        self._process.wait()
+        (self.folder / "run/master.pid").unlink(missing_ok=True)
+        wait_for(lambda: not is_listening(self.port), "Dovecot to stop")
+
+    def new_user(self):
+        return f"user{next(self._numbers)}@example.test"
+
+    def maildir(self, user, folder="INBOX"):
+        top = self.folder / "mail" / user.partition("@")[0] / "Maildir"
+        return top if folder == "INBOX" else top / f".{folder}"
+
+    def doveadm(self, *arguments):
+        command = [program("doveadm"), "-c", self.folder / "dovecot.conf", *arguments]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    def renumber(self, user, folder):
+        """Lose the folder's UIDs, as a migration or a restored backup does."""
+        for path in self.maildir(user, folder).glob("dovecot*"):
+            if path.name.startswith(("dovecot.index", "dovecot-uidlist")):
+                path.unlink()
+        for path in self.maildir(user).glob("dovecot.list.index*"):
+            path.unlink()
+
+    def fill(self, user, folder, messages, *, seen=True, date=None):
+        """Write straight to the Maildir, which is far quicker than APPEND."""
+        cur = self.maildir(user, folder) / "cur"
+        for raw in messages:
+            path = cur / f"1.{next(self._numbers):09}.test,S={len(raw)}:2,{'S' * seen}"
+            path.write_bytes(raw)
+            os.chown(path, self.owner.pw_uid, self.owner.pw_gid)
+            if date:
+                os.utime(path, (date, date))

@@ -1,0 +1,112 @@
+"""The real scanner on a real server, driven step by step, with a clock that tests can turn."""
+
+import time
+
+from demo.mail import make
+from mailfilter.config.load import parse_settings
+from mailfilter.filter import Filter
+from mailfilter.imap.download import Downloader
+from mailfilter.imap.scanner import PAUSE_SECONDS, Scanner
+from mailfilter.message.parse import parse
+from mailfilter.store import history
+from tests.support.person import SEEN, Person
+from tests.support.programs import account_table
+
+DAY = 86_400
+
+
+def lesson_of(filter_, raw, task="spam", user="default"):
+    """The label and source of the message's lesson, if it has one."""
+    with filter_.db.reading():
+        return filter_.db.run(
+            "SELECT label, source FROM lessons JOIN messages ON messages.id = message"
+            " JOIN models ON models.id = model WHERE identity = ? AND task = ? AND models.user = ?",
+            parse(raw).identity,
+            task,
+            user,
+        ).fetchone()
+
+
+def teach_basics(filter_, count=40, user="default"):
+    for number in range(count):
+        filter_.teach(make("ham", number), "ham", user)
+        filter_.teach(make("spam", number), "spam", user)
+
+
+class Rig(Person):
+    def __init__(self, server, folder, username=None, **account):
+        # Dovecot refuses dates in the future, so the story starts in the past.
+        self._offset = -100 * DAY
+        super().__init__(server.port, username or server.new_user(), lambda: time.time() + self._offset)
+        self.server, self.folder = server, folder
+        self.scanner = self.filter = None
+        self.configure(**account)
+
+    def __exit__(self, *_):
+        self.stop()
+        self.filter.close()
+        super().__exit__()
+
+    def configure(self, top="", **account):
+        self.stop()
+        if self.filter:
+            self.filter.close()
+        text = f'state_dir = "state"\n{top}\n{account_table(self.server.port, self.username, **account)}'
+        settings = parse_settings(text, self.folder / "config.toml")
+        self.account = settings.account[0]
+        self.filter = Filter(settings, clock=self.clock)
+        self.downloader = Downloader("home")
+
+    def seed(self, count=40, junk="Junk"):
+        for number in range(count):
+            self.receive(make("ham", number), flags=[SEEN], days_old=10)
+            self.receive(make("spam", number), junk, days_old=10)
+        return self
+
+    def stop(self):
+        if self.scanner:
+            self.scanner.link.close()
+        self.scanner = None
+
+    def connect(self):
+        if not self.scanner:
+            self.scanner = Scanner(self.filter, self.account, self.downloader)
+            self.scanner.baseline.take()
+        return self.scanner
+
+    def sync(self):
+        """Run the daemon's steps until it has nothing left to do."""
+        scanner = self.connect()
+        for _ in range(20):
+            while scanner.look():
+                pass
+            list(scanner.survey())
+            list(scanner.baseline.index_older())
+            self._offset += PAUSE_SECONDS
+            if not (scanner.stirred or scanner.unsettled):
+                return self
+        raise AssertionError("the scanner never came to rest")
+
+    def wait(self, days):
+        self._offset += days * DAY
+        return self.sync()
+
+    def deliver(self, *arguments, **options):
+        raw = self.receive(*arguments, **options)
+        self.sync()
+        return raw
+
+    def move(self, *arguments):
+        self.drag(*arguments)
+        self.sync()
+
+    def lesson(self, raw, task="spam"):
+        return lesson_of(self.filter, raw, task)
+
+    def held(self):
+        ham, spam = self.filter.learner("default").model.lessons
+        return spam, ham
+
+    def events(self, **conditions):
+        with self.filter.db.reading():
+            return list(history.entries(self.filter.db, **conditions))
