@@ -9,7 +9,11 @@ from unittest.mock import patch
 from benchmarks.accuracy import Examples, shuffled
 from benchmarks.corpus import Corpus, row
 from mailfilter.bayes import Adaptive, Categorical, Gaussian, adaptive, features
-from mailfilter.bayes.message_attributes import discrete_attributes, numeric_attributes, ranged_attributes
+from mailfilter.bayes.message_attributes import (
+    discrete_attributes,
+    numeric_attributes,
+    ranged_attributes,
+)
 from mailfilter.evaluation.measures import spam_measures
 from mailfilter.evaluation.replay import Result
 from mailfilter.filter.batch import batched
@@ -47,11 +51,15 @@ def _scores(examples: Examples) -> list[float]:
     return scores
 
 
-def _attribute_scores(examples: Examples, model: Any, attributes_of: Callable[[Digest], Any]) -> list[float]:
+def _attribute_scores(
+    examples: Examples, model: Any, attributes_of: Callable[[Digest], Any]
+) -> list[float]:
     scores = []
     for label, digest in examples:
         attributes = attributes_of(digest)
-        scores.append(model.log_likelihood(attributes, "spam") - model.log_likelihood(attributes, "ham"))
+        scores.append(
+            model.log_likelihood(attributes, "spam") - model.log_likelihood(attributes, "ham")
+        )
         model.learn(attributes, label)
     return scores
 
@@ -59,19 +67,31 @@ def _attribute_scores(examples: Examples, model: Any, attributes_of: Callable[[D
 def ablation(corpora: Sequence[Corpus]) -> None:
     def report(name: str, score: Callable[[Examples], list[float]]) -> None:
         figures = []
-        for examples in (order for corpus in corpora for order in (corpus.digests, shuffled(corpus.digests, 0))):
-            results = [Result(label, value, "", 0) for (label, _), value in zip(examples, score(examples), strict=True)]
+        for examples in (
+            order for corpus in corpora for order in (corpus.digests, shuffled(corpus.digests, 0))
+        ):
+            results = [
+                Result(label, value, "", 0)
+                for (label, _), value in zip(examples, score(examples), strict=True)
+            ]
             figures.append(spam_measures(results).roca_percent or 0)
         row(name, *(f"{figure:.3f}" for figure in (*figures, statistics.geometric_mean(figures))))
 
-    row("(1-ROCA)%", *(f"{c.name}, {order}" for c in corpora for order in ("in order", "shuffled")), "geometric mean")
+    row(
+        "(1-ROCA)%",
+        *(f"{c.name}, {order}" for c in corpora for order in ("in order", "shuffled")),
+        "geometric mean",
+    )
     report("the default", _scores)
     for name, change in _CONSTANTS.items():
         with patch.object(*change):
             report(name, _scores)
     for field in _BLANKED:
         blank = {field: ""}
-        report(f"no {field}", lambda examples: _scores([(label, d._replace(**blank)) for label, d in examples]))  # noqa: B023
+        report(
+            f"no {field}",
+            lambda examples: _scores([(label, d._replace(**blank)) for label, d in examples]),
+        )
     for name, (kind, attributes_of) in _ATTRIBUTES.items():
 
         def alone(examples: Examples) -> list[float]:
@@ -79,7 +99,9 @@ def ablation(corpora: Sequence[Corpus]) -> None:
 
         def added(examples: Examples) -> list[float]:
             pairs = zip(_scores(examples), alone(examples), strict=True)
-            return [score + _ATTRIBUTE_WEIGHT * math.tanh(log_odds / 4) for score, log_odds in pairs]
+            return [
+                score + _ATTRIBUTE_WEIGHT * math.tanh(log_odds / 4) for score, log_odds in pairs
+            ]
 
         report(f"{name} alone", alone)
         report(f"with {name}", added)

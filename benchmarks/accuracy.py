@@ -28,7 +28,7 @@ def shuffled(items: Sequence[Item], seed: int) -> list[Item]:
     return random.Random(seed).sample(items, len(items))
 
 
-def run(examples: Examples, user: User = User(), kind: Kind = "adaptive") -> list[Result]:  # noqa: B008
+def run(examples: Examples, user: User = User(), kind: Kind = "adaptive") -> list[Result]:
     batches = ((label, Batch.of([digest], kind)) for label, digest in examples)
     return list(replay(batches, Settings(model=Model(kind)), user))
 
@@ -51,7 +51,11 @@ def teach(filter_: Filter, examples: Examples) -> None:
 
 
 def judge(filter_: Filter, digests: Sequence[Digest]) -> list[Judgement]:
-    return [one for group in batched(digests) for one in filter_.judge_batch(filter_.prepare(group), DEFAULT_USER)]
+    return [
+        one
+        for group in batched(digests)
+        for one in filter_.judge_batch(filter_.prepare(group), DEFAULT_USER)
+    ]
 
 
 def junked(judgements: Sequence[Judgement]) -> float:
@@ -78,7 +82,9 @@ def in_order(corpora: Sequence[Corpus]) -> None:
         row(kind, *(summary(run(corpus.digests, kind=kind)) for corpus in corpora))
     row("later half", *(summary(run(c.digests)[len(c.digests) // 2 :]) for c in corpora))
     for seed in range(3):
-        row(f"shuffle {seed}", *(summary(run(shuffled(corpus.digests, seed))) for corpus in corpora))
+        row(
+            f"shuffle {seed}", *(summary(run(shuffled(corpus.digests, seed))) for corpus in corpora)
+        )
     users = {
         "3% wrong labels": User(wrong_labels=0.03),
         "every message, 20 late": User(delay=20, seeded=1000),
@@ -93,13 +99,25 @@ def in_order(corpora: Sequence[Corpus]) -> None:
 
 def peers(corpora: Sequence[Corpus]) -> None:
     for corpus in corpora:
-        for name, mail, wrong in (("shuffle 0", shuffled(corpus.mail, 0), 0), ("3% wrong labels", corpus.mail, 0.03)):
+        for name, mail, wrong in (
+            ("shuffle 0", shuffled(corpus.mail, 0), 0),
+            ("3% wrong labels", corpus.mail, 0.03),
+        ):
             with Bogofilter() as bogofilter:
-                row(corpus.name, f"Bogofilter, {name}", summary(_peer_replay(bogofilter, mail, wrong)))
+                row(
+                    corpus.name,
+                    f"Bogofilter, {name}",
+                    summary(_peer_replay(bogofilter, mail, wrong)),
+                )
         for kind in (Bogofilter, Rspamd, SpamAssassin):
             with kind() as peer:
                 results = _peer_replay(peer, corpus.mail)
-            row(corpus.name, kind.__name__, summary(results), f"later half {summary(results[len(results) // 2 :])}")
+            row(
+                corpus.name,
+                kind.__name__,
+                summary(results),
+                f"later half {summary(results[len(results) // 2 :])}",
+            )
 
 
 def few_lessons(corpora: Sequence[Corpus]) -> None:
@@ -107,22 +125,35 @@ def few_lessons(corpora: Sequence[Corpus]) -> None:
         for ham, spam, draws in ((25, 25, 20), (20, 450, 5), (500, 10, 5), (300, 300, 5)):
             rates = []
             for seed in range(draws):
-                hams, spams = (shuffled(of_label(corpus.digests, label), seed) for label in ("ham", "spam"))
+                hams, spams = (
+                    shuffled(of_label(corpus.digests, label), seed) for label in ("ham", "spam")
+                )
                 lessons = [("ham", d) for d in hams[:ham]] + [("spam", d) for d in spams[:spam]]
                 with taught(shuffled(lessons, seed)) as filter_:
-                    rates.append((junked(judge(filter_, hams[ham:])), junked(judge(filter_, spams[spam:]))))
+                    rates.append(
+                        (junked(judge(filter_, hams[ham:])), junked(judge(filter_, spams[spam:])))
+                    )
             lost, caught = (sum(column) / draws for column in zip(*rates, strict=True))
-            row(corpus.name, f"{ham} ham, {spam} spam", f"ham junked {lost:.3%}", f"spam caught {caught:.0%}")
+            row(
+                corpus.name,
+                f"{ham} ham, {spam} spam",
+                f"ham junked {lost:.3%}",
+                f"spam caught {caught:.0%}",
+            )
 
 
 def calibration(corpora: Sequence[Corpus]) -> None:
     bands = [(0, 0.01), (0.01, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 0.99), (0.99, 1.1)]
     for corpus in corpora:
-        for order, examples in (("in order", corpus.digests), ("shuffled", shuffled(corpus.digests, 0))):
+        for order, examples in (
+            ("in order", corpus.digests),
+            ("shuffled", shuffled(corpus.digests, 0)),
+        ):
             results = run(examples)[1000:]
             groups = [[r for r in results if low <= r.probability < high] for low, high in bands]
             cells = (
-                f"{sum(r.probability for r in group) / len(group):.1%} / {sum(r.label == 'spam' for r in group) / len(group):.1%}"
+                f"{sum(r.probability for r in group) / len(group):.1%} /"
+                f" {sum(r.label == 'spam' for r in group) / len(group):.1%}"
                 for group in groups
                 if group
             )
@@ -143,25 +174,43 @@ def near_copies(corpora: Sequence[Corpus]) -> None:
             (label, first, second)
             for group in by_subject.values()
             for (label, first), (other, second) in zip(group[::2], group[1::2], strict=False)
-            if label == other and first.identity != second.identity and is_near_copy(first, [second])
+            if label == other
+            and first.identity != second.identity
+            and is_near_copy(first, [second])
         ]
         flips: dict[str, list[bool]] = {}
         for start in range(0, len(corpus.digests) - 600, 150):
             window = corpus.digests[start : start + 600]
             known = {digest.identity for _, digest in window}
             with taught(window) as filter_:
-                fresh = [pair for pair in shuffled(pairs, start) if not known & {pair[1].identity, pair[2].identity}]
+                fresh = [
+                    pair
+                    for pair in shuffled(pairs, start)
+                    if not known & {pair[1].identity, pair[2].identity}
+                ]
                 for label, first, second in fresh[:40]:
-                    before = [judgement.verdict == "spam" for judgement in judge(filter_, [first, second])]
+                    before = [
+                        judgement.verdict == "spam" for judgement in judge(filter_, [first, second])
+                    ]
                     if before[0] != before[1] or not judge(filter_, [first])[0].ready:
                         continue
                     said = "ham" if before[0] else "spam"
                     teach(filter_, [(said, first)])
-                    case = f"to {said}, {'a real mistake' if said == label else 'against the true label'}"
-                    flips.setdefault(case, []).append((judge(filter_, [second])[0].verdict == "spam") != before[1])
+                    case = (
+                        f"to {said},"
+                        f" {'a real mistake' if said == label else 'against the true label'}"
+                    )
+                    flips.setdefault(case, []).append(
+                        (judge(filter_, [second])[0].verdict == "spam") != before[1]
+                    )
                     filter_.forget_identities([first.identity], DEFAULT_USER)
         for case, outcomes in sorted(flips.items()):
-            row(corpus.name, case, f"{sum(outcomes)} of {len(outcomes)}", f"{sum(outcomes) / len(outcomes):.0%}")
+            row(
+                corpus.name,
+                case,
+                f"{sum(outcomes)} of {len(outcomes)}",
+                f"{sum(outcomes) / len(outcomes):.0%}",
+            )
 
 
 def _padded(raw: bytes, digest: Digest, words: str, *, before: bool, hidden: bool) -> Digest:
@@ -170,7 +219,10 @@ def _padded(raw: bytes, digest: Digest, words: str, *, before: bool, hidden: boo
     padding = f'<div style="display:none">{escape(words)}</div>' if hidden else words
     text = escape(digest.text) if hidden else digest.text
     body = f"{padding}\n{text}" if before else f"{text}\n{padding}"
-    kind = f"Content-Type: text/{'html' if hidden else 'plain'}; charset=utf-8\nContent-Transfer-Encoding: 8bit\n"
+    kind = (
+        f"Content-Type: text/{'html' if hidden else 'plain'};"
+        " charset=utf-8\nContent-Transfer-Encoding: 8bit\n"
+    )
     start = int(head[0].startswith(b"From "))
     return parse(kind.encode() + b"\n".join(head[start:]) + f"\n\n{body}".encode())
 
@@ -180,17 +232,33 @@ def padding(corpora: Sequence[Corpus]) -> None:
     for corpus in corpora:
         mixed = shuffled(list(zip(corpus.digests, corpus.mail, strict=True)), 0)
         lessons = [example for example, _ in mixed[: len(mixed) // 2]]
-        spam = [(raw, digest) for (label, digest), (_, raw) in mixed[len(mixed) // 2 :] if label == "spam"]
+        spam = [
+            (raw, digest)
+            for (label, digest), (_, raw) in mixed[len(mixed) // 2 :]
+            if label == "spam"
+        ]
         words = " ".join(digest.text for digest in of_label(lessons, "ham")).split()
-        starts = [random.Random(number).randrange(len(words) - PADDING_WORDS) for number in range(len(spam))]
+        starts = [
+            random.Random(number).randrange(len(words) - PADDING_WORDS)
+            for number in range(len(spam))
+        ]
         with taught(lessons) as filter_:
             cells = [f"none {junked(judge(filter_, [digest for _, digest in spam])):.0%}"]
             for hidden, before in product((False, True), repeat=2):
                 padded = [
-                    _padded(raw, digest, " ".join(words[at : at + PADDING_WORDS]), before=before, hidden=hidden)
+                    _padded(
+                        raw,
+                        digest,
+                        " ".join(words[at : at + PADDING_WORDS]),
+                        before=before,
+                        hidden=hidden,
+                    )
                     for (raw, digest), at in zip(spam, starts, strict=True)
                 ]
-                cells.append(f"{'hidden' if hidden else 'visible'} {'before' if before else 'after'} {junked(judge(filter_, padded)):.0%}")
+                cells.append(
+                    f"{'hidden' if hidden else 'visible'} {'before' if before else 'after'}"
+                    f" {junked(judge(filter_, padded)):.0%}"
+                )
         row(corpus.name, "spam caught", *cells)
 
 

@@ -10,7 +10,15 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.corpus import Corpus, all_mail, installation, process_seconds, renamed, row, training_options
+from benchmarks.corpus import (
+    Corpus,
+    all_mail,
+    installation,
+    process_seconds,
+    renamed,
+    row,
+    training_options,
+)
 from benchmarks.peers import Bogofilter
 from demo.mail import make
 from mailfilter import Filter
@@ -27,7 +35,10 @@ def _compare(work: str, ours: float, theirs: float) -> None:
 
 def _teach_bogofilter(peer: Bogofilter, site: Any) -> float:
     flags = {"spam": "-s", "ham": "-n"}
-    return sum(process_seconds(peer.command("-b", flag), _listing(site.folder / "mail" / label), 1) for label, flag in flags.items())
+    return sum(
+        process_seconds(peer.command("-b", flag), _listing(site.folder / "mail" / label), 1)
+        for label, flag in flags.items()
+    )
 
 
 def train(corpora: Sequence[Corpus]) -> None:
@@ -53,7 +64,9 @@ def classify(corpora: Sequence[Corpus]) -> None:
         def compare(work: str, folder: Path, *prefix: str) -> None:
             ours = process_seconds([*prefix, *site.command("classify", folder)])
             files = folder / "cur" if (folder / "cur").is_dir() else folder
-            _compare(work, ours, process_seconds([*prefix, *peer.command("-b", "-T")], _listing(files)))
+            _compare(
+                work, ours, process_seconds([*prefix, *peer.command("-b", "-T")], _listing(files))
+            )
 
         maildir = site.write("Maildir/cur", raws).parent
         compare("classify, Maildir", maildir)
@@ -61,14 +74,30 @@ def classify(corpora: Sequence[Corpus]) -> None:
         compare("classify, a tenth of it", site.write("tenth", raws[::10]))
         mbox = site.folder / "mbox"
         separator = b"From sender Sat Jan  2 00:00:00 2027\n"
-        mbox.write_bytes(b"".join(separator + raw.replace(b"\nFrom ", b"\n>From ") + b"\n" for raw in raws if not raw.startswith(b"From ")))
-        _compare("classify, mbox", process_seconds(site.command("classify", mbox)), process_seconds(peer.command("-M", "-T", "-I", str(mbox))))
+        mbox.write_bytes(
+            b"".join(
+                separator + raw.replace(b"\nFrom ", b"\n>From ") + b"\n"
+                for raw in raws
+                if not raw.startswith(b"From ")
+            )
+        )
+        _compare(
+            "classify, mbox",
+            process_seconds(site.command("classify", mbox)),
+            process_seconds(peer.command("-M", "-T", "-I", str(mbox))),
+        )
         compare("classify, 1,000 of 90 KB HTML", site.write("html", map(_newsletter, range(1000))))
-        compare("classify, 30 with 10 MB attached", site.write("large", map(_with_attachment, range(30))))
+        compare(
+            "classify, 30 with 10 MB attached",
+            site.write("large", map(_with_attachment, range(30))),
+        )
 
 
 def one_message(corpora: Sequence[Corpus]) -> None:
-    mail = [(label, renamed(raw, number)) for number, (label, raw) in enumerate(islice(cycle(all_mail(corpora)), 20_500))]
+    mail = [
+        (label, renamed(raw, number))
+        for number, (label, raw) in enumerate(islice(cycle(all_mail(corpora)), 20_500))
+    ]
     with installation(taught=mail[:20_000]) as site:
         for tail in (0, SNAPSHOT_AFTER_CHANGES - 1):
             with Filter.open(site.state) as filter_:
@@ -78,7 +107,12 @@ def one_message(corpora: Sequence[Corpus]) -> None:
                 ours = process_seconds(site.command(*command), mail[-1][1], 21)
                 floor = process_seconds([sys.executable, "-c", "import numpy"], repeats=21)
                 work = f"{command[0]}, one message, {tail} lessons since the snapshot"
-                row(work, f"{1e3 * ours:.0f} ms", f"import numpy {1e3 * floor:.0f} ms", f"{ours / floor:.1f}x its time")
+                row(
+                    work,
+                    f"{1e3 * ours:.0f} ms",
+                    f"import numpy {1e3 * floor:.0f} ms",
+                    f"{ours / floor:.1f}x its time",
+                )
 
 
 def other_commands(corpora: Sequence[Corpus]) -> None:
@@ -90,36 +124,69 @@ def other_commands(corpora: Sequence[Corpus]) -> None:
         with installation() as site:
             options = training_options(site, mail)
             files = sorted((site.folder / "mail").glob("*/*"), key=lambda path: hash(path.name))
-            (site.folder / "index").write_text("".join(f"{path.parent.name} {path}\n" for path in files))
+            (site.folder / "index").write_text(
+                "".join(f"{path.parent.name} {path}\n" for path in files)
+            )
 
             def measure(*command: object, site: Any = site) -> None:
-                times.setdefault(str(command[0]), []).append(process_seconds(site.command(*command), repeats=1))
+                times.setdefault(str(command[0]), []).append(
+                    process_seconds(site.command(*command), repeats=1)
+                )
 
             measure("train", *options)
             with Filter.open(site.state) as filter_:
                 for _, raw in mail[::5]:
                     filter_.screen(raw, ["default"], "benchmark")
-            for command in (["evaluate", site.folder], ["explain", files[0]], ["words"], ["history"], ["status"], ["report", "-"], ["rebuild"], ["backup", site.folder / "backup"]):
+            for command in (
+                ["evaluate", site.folder],
+                ["explain", files[0]],
+                ["words"],
+                ["history"],
+                ["status"],
+                ["report", "-"],
+                ["rebuild"],
+                ["backup", site.folder / "backup"],
+            ):
                 measure(*command)
     for name, (small, large) in times.items():
-        row(name, f"{small:.2f} s at 1,000 lessons", f"{large:.2f} s at 50,000", f"{large / small:.0f}x for 50x the work")
+        row(
+            name,
+            f"{small:.2f} s at 1,000 lessons",
+            f"{large:.2f} s at 50,000",
+            f"{large / small:.0f}x for 50x the work",
+        )
 
 
 def _newsletter(number: int) -> bytes:
     sentences = make("newsletter", number).decode().partition("\r\n\r\n")[2].split("\r\n")
     cell = (
-        '<tr><td style="padding:12px 24px;font-family:Helvetica,Arial,sans-serif;font-size:15px;color:#333333">'
-        '<a href="https://click.letter.example/{0}/track?u=0123456789abcdef"><img src="https://img.letter.example/{0}.png"'
-        ' width="120" alt=""></a><p style="margin:0;line-height:22px"><b>Item {0}.</b> {1}</p></td></tr>\n'
+        '<tr><td style="padding:12px'
+        ' 24px;font-family:Helvetica,Arial,sans-serif;font-size:15px;color:#333333"><a'
+        ' href="https://click.letter.example/{0}/track?u=0123456789abcdef"><img'
+        ' src="https://img.letter.example/{0}.png" width="120" alt=""></a><p'
+        ' style="margin:0;line-height:22px"><b>Item {0}.</b> {1}</p></td></tr>\n'
     )
     rows = "".join(cell.format(item, sentences[item % 5]) for item in range(240))
-    return make("newsletter", number, Content_Type="text/html; charset=utf-8", body=f"<html><body><table>{rows}</table>")
+    return make(
+        "newsletter",
+        number,
+        Content_Type="text/html; charset=utf-8",
+        body=f"<html><body><table>{rows}</table>",
+    )
 
 
 def _with_attachment(number: int) -> bytes:
     attachment = base64.encodebytes(os.urandom(7_500_000)).decode()
-    body = f"--x\n\nThe scans.\n--x\nContent-Type: application/pdf\nContent-Transfer-Encoding: base64\n\n{attachment}--x--\n"
+    body = (
+        "--x\n\nThe scans.\n--x\nContent-Type: application/pdf\nContent-Transfer-Encoding:"
+        f" base64\n\n{attachment}--x--\n"
+    )
     return make("ham", number, Content_Type="multipart/mixed; boundary=x", body=body)
 
 
-BENCHMARKS = {"classify": classify, "train": train, "one-message": one_message, "other-commands": other_commands}
+BENCHMARKS = {
+    "classify": classify,
+    "train": train,
+    "one-message": one_message,
+    "other-commands": other_commands,
+}

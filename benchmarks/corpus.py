@@ -59,7 +59,10 @@ def installation(settings: str = "", taught: Sequence[Labelled] = ()) -> Iterato
 
 
 def training_options(site: Any, mail: Sequence[Labelled]) -> list[str]:
-    folders = {label: site.write(f"mail/{label}", (raw for other, raw in mail if other == label)) for label in ("spam", "ham")}
+    folders = {
+        label: site.write(f"mail/{label}", (raw for other, raw in mail if other == label))
+        for label in ("spam", "ham")
+    }
     return [f"--{label}={folder}" for label, folder in folders.items()]
 
 
@@ -72,10 +75,14 @@ def seconds(work: Callable[[], object]) -> float:
 def process_seconds(command: Sequence[object], stdin: bytes = b"", repeats: int = 3) -> float:
     """The median time of a whole process."""
     # An installed package has its bytecode cached.
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    environment = {
+        name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"
+    }
 
     def run() -> None:
-        result = subprocess.run(list(map(str, command)), input=stdin, stdout=subprocess.DEVNULL, env=environment)
+        result = subprocess.run(
+            list(map(str, command)), input=stdin, stdout=subprocess.DEVNULL, env=environment
+        )
         # bogofilter's status is its verdict.
         assert result.returncode <= (2 if "bogofilter" in command else 0), command
 

@@ -27,10 +27,15 @@ def spamd(corpora: Sequence[Corpus]) -> None:
     port = free_port()
 
     def milliseconds(ask: Callable[[str, bytes], object], start: int, end: int) -> list[float]:
-        times = [1e3 * seconds(lambda message=message: ask(*message)) for message in mail[start:end]]  # type: ignore[misc]
+        times = [
+            1e3 * seconds(lambda message=message: ask(*message)) for message in mail[start:end]
+        ]  # type: ignore[misc]
         return [float(value) for value in np.percentile(times, [50, 99])]
 
-    with installation(f'[spamd]\nlisten = "127.0.0.1:{port}"\nallow_tell = true') as site, Rspamd() as peer:
+    with (
+        installation(f'[spamd]\nlisten = "127.0.0.1:{port}"\nallow_tell = true') as site,
+        Rspamd() as peer,
+    ):
         site.start()
         tell = "TELL SPAMC/1.5\r\nSet: local\r\nMessage-class: "
         lessons = [
@@ -43,7 +48,12 @@ def spamd(corpora: Sequence[Corpus]) -> None:
         ]
         for work, (ours, theirs) in (("verdict", verdicts), ("lesson", lessons)):
             for name, mine, other in zip(("median", "99th percentile"), ours, theirs, strict=True):
-                row(f"spamd {work}, {name}", f"{mine:.2f} ms", f"Rspamd {other:.2f} ms", f"{other / mine:.1f}x")
+                row(
+                    f"spamd {work}, {name}",
+                    f"{mine:.2f} ms",
+                    f"Rspamd {other:.2f} ms",
+                    f"{other / mine:.1f}x",
+                )
         row("Rspamd with Redis, resident after 2,000 lessons", f"{peer.resident_mb():.0f} MB")
 
 
@@ -51,7 +61,16 @@ def spamd(corpora: Sequence[Corpus]) -> None:
 def _sink() -> Iterator[int]:
     port = free_port()
     program = "from aiosmtpd import main, smtp; smtp.SMTP.line_length_limit = 1 << 20; main.main()"
-    command = [sys.executable, "-c", program, "-n", "-l", f"127.0.0.1:{port}", "-c", "aiosmtpd.handlers.Sink"]
+    command = [
+        sys.executable,
+        "-c",
+        program,
+        "-n",
+        "-l",
+        f"127.0.0.1:{port}",
+        "-c",
+        "aiosmtpd.handlers.Sink",
+    ]
     with subprocess.Popen(command) as process:
         wait_for(lambda: is_listening(port))
         yield port
@@ -59,7 +78,10 @@ def _sink() -> Iterator[int]:
 
 
 def _send(port: int, messages: Sequence[bytes]) -> None:
-    with socket.create_connection(("127.0.0.1", port)) as connection, connection.makefile("rb") as replies:
+    with (
+        socket.create_connection(("127.0.0.1", port)) as connection,
+        connection.makefile("rb") as replies,
+    ):
 
         def say(data: bytes) -> None:
             connection.sendall(data)
@@ -70,7 +92,12 @@ def _send(port: int, messages: Sequence[bytes]) -> None:
         say(b"")
         say(b"EHLO client\r\n")
         for message in messages:
-            for data in (b"MAIL FROM:<a@example.org>\r\n", b"RCPT TO:<b@example.org>\r\n", b"DATA\r\n", message):
+            for data in (
+                b"MAIL FROM:<a@example.org>\r\n",
+                b"RCPT TO:<b@example.org>\r\n",
+                b"DATA\r\n",
+                message,
+            ):
                 say(data)
 
 
@@ -84,13 +111,20 @@ def proxy(corpora: Sequence[Corpus]) -> None:
             return len(messages) / seconds(lambda: list(pool.map(_send, [to] * clients, shares)))
 
     with _sink() as sink:
-        settings = f'[proxy]\nlisten = "smtp://127.0.0.1:{port}"\nnext_hop = "smtp://127.0.0.1:{sink}"'
+        settings = (
+            f'[proxy]\nlisten = "smtp://127.0.0.1:{port}"\nnext_hop = "smtp://127.0.0.1:{sink}"'
+        )
         with installation(settings, mail[:1000]) as site:
             site.start()
             for clients, part in ((1, mail[1000:3000]), (20, mail[3000:])):
                 messages = [stuffed(for_the_wire(raw)) + b".\r\n" for _, raw in part]
                 ours, bare = rate(port, clients, messages), rate(sink, clients, messages)
-                row(f"proxy, {clients} at once", f"{ours:.0f} a second", f"bare sink {bare:.0f}", f"{ours / bare:.0%}")
+                row(
+                    f"proxy, {clients} at once",
+                    f"{ours:.0f} a second",
+                    f"bare sink {bare:.0f}",
+                    f"{ours / bare:.0%}",
+                )
 
 
 BENCHMARKS = {"spamd": spamd, "proxy": proxy}

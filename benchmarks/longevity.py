@@ -23,7 +23,10 @@ from mailfilter.store.ledger import Source
 
 def _drifted(digest: Digest, number: int, season: int) -> Digest:
     """Each season respells another tenth of the words, so that new features keep coming."""
-    words = (f"{w}x{season}" if zlib.crc32(w.encode(), season) % 10 == 0 else w for w in digest.text.split())
+    words = (
+        f"{w}x{season}" if zlib.crc32(w.encode(), season) % 10 == 0 else w
+        for w in digest.text.split()
+    )
     return digest._replace(identity=f"{number:024x}", text=" ".join(words))
 
 
@@ -32,7 +35,10 @@ def longevity(corpora: Sequence[Corpus]) -> None:
     mixed = shuffled([example for corpus in corpora for example in corpus.digests], 0)
     test, stream = mixed[: len(mixed) // 5], mixed[len(mixed) // 5 :]
     chance, day = random.Random(0), 0
-    with tempfile.TemporaryDirectory() as folder, Filter(Settings(Path(folder)), clock=lambda: day * upkeep.DAY) as filter_:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Filter(Settings(Path(folder)), clock=lambda: day * upkeep.DAY) as filter_,
+    ):
         memory = Memory(filter_.db, Account("host", "user", "home"))
 
         def report(when: str) -> None:
@@ -40,19 +46,36 @@ def longevity(corpora: Sequence[Corpus]) -> None:
             results = [Result(label, one.score, one.verdict, 0) for (label, _), one in judged]
             size = sum(path.stat().st_size for path in Path(folder).rglob("*")) / 1e6
             lessons = sum(filter_.learner(DEFAULT_USER).model.lessons)
-            row(when, f"{lessons:,} lessons", f"{size:.0f} MB", f"{resident_mb(os.getpid()):.0f} MB resident", summary(results))
+            row(
+                when,
+                f"{lessons:,} lessons",
+                f"{size:.0f} MB",
+                f"{resident_mb(os.getpid()):.0f} MB resident",
+                summary(results),
+            )
 
         for day in range(1, 3 * 365 + 1):
-            today = [(label, _drifted(digest, 200 * day + n, day // 45)) for n, (label, digest) in enumerate(chance.sample(stream, 200))]
+            today = [
+                (label, _drifted(digest, 200 * day + n, day // 45))
+                for n, (label, digest) in enumerate(chance.sample(stream, 200))
+            ]
             for group in batched(today):
                 batch = filter_.prepare([digest for _, digest in group])
                 with filter_.db.writing(durable=False):
                     judgements = filter_.judge_batch(batch, DEFAULT_USER)
                     filter_.record(batch, judgements, DEFAULT_USER, "home")
-                    wrong = [(one.verdict == "spam") != (label == "spam") for (label, _), one in zip(group, judgements, strict=True)]
-                    lessons = [Lesson(label, Source.USER if erred else Source.KEPT) for (label, _), erred in zip(group, wrong, strict=True)]
+                    wrong = [
+                        (one.verdict == "spam") != (label == "spam")
+                        for (label, _), one in zip(group, judgements, strict=True)
+                    ]
+                    lessons = [
+                        Lesson(label, Source.USER if erred else Source.KEPT)
+                        for (label, _), erred in zip(group, wrong, strict=True)
+                    ]
                     filter_.teach_batch(batch, lessons, DEFAULT_USER, "home")
-                    memory.save([_tracked(label, digest, filter_.clock()) for label, digest in group])
+                    memory.save(
+                        [_tracked(label, digest, filter_.clock()) for label, digest in group]
+                    )
             with filter_.db.writing(durable=False):
                 memory.expire(filter_.clock())
             if day % 5 == 0:
@@ -65,7 +88,15 @@ def longevity(corpora: Sequence[Corpus]) -> None:
 
 def _tracked(label: str, digest: Digest, now: float) -> Tracked:
     role = Role.JUNK if label == "spam" else Role.INBOX
-    return Tracked(digest.identity, role, role, "0" * 8, now, now, copies=(Copy(role, int(digest.identity, 16), 0),))
+    return Tracked(
+        digest.identity,
+        role,
+        role,
+        "0" * 8,
+        now,
+        now,
+        copies=(Copy(role, int(digest.identity, 16), 0),),
+    )
 
 
 BENCHMARKS = {"longevity": longevity}

@@ -1,6 +1,5 @@
 """The speed and cost of watching accounts on Dovecot."""
 
-import os
 import random
 import sqlite3
 import statistics
@@ -13,7 +12,16 @@ from itertools import count, cycle
 from pathlib import Path
 from typing import Any
 
-from benchmarks.corpus import Corpus, all_mail, for_the_wire, installation, renamed, resident_mb, row, seconds
+from benchmarks.corpus import (
+    Corpus,
+    all_mail,
+    for_the_wire,
+    installation,
+    renamed,
+    resident_mb,
+    row,
+    seconds,
+)
 from demo.mail import make
 from demo.server import wait_for
 from mailfilter.filter import upkeep
@@ -33,7 +41,12 @@ def _furnish(server: Any, corpora: Sequence[Corpus], inbox: int, junk: int = 100
     for folder, label, size in (("INBOX", "ham", inbox), ("Junk", "spam", junk)):
         person.select(folder)
         real = [for_the_wire(raw) for other, raw in all_mail(corpora) if other == label]
-        server.fill(person.username, folder, (make(label, number) for number in range(size - 1000)), date=LAST_YEAR)
+        server.fill(
+            person.username,
+            folder,
+            (make(label, number) for number in range(size - 1000)),
+            date=LAST_YEAR,
+        )
         server.fill(person.username, folder, random.Random(0).sample(real, 1000), date=LAST_YEAR)
         person.select(folder)
     return person
@@ -56,13 +69,24 @@ def _junk_changed(server: Any, person: Any) -> Callable[[], bool]:
     """Seen in the Maildir, so that looking does not load the server."""
 
     def stamps() -> list[int]:
-        return [(server.maildir(person.username, "Junk") / part).stat().st_mtime_ns for part in ("cur", "new")]
+        return [
+            (server.maildir(person.username, "Junk") / part).stat().st_mtime_ns
+            for part in ("cur", "new")
+        ]
 
     before = stamps()
     return lambda: stamps() != before
 
 
-def _after_notice(server: Any, person: Any, folder: str, cause: Callable[[], object], done: Callable[[], object], *, bare: bool = False) -> float:
+def _after_notice(
+    server: Any,
+    person: Any,
+    folder: str,
+    cause: Callable[[], object],
+    done: Callable[[], object],
+    *,
+    bare: bool = False,
+) -> float:
     """Milliseconds from the IDLE notice until `done`. If `bare`, the watching client does the job."""
     with Person(server.port, person.username) as watcher, ThreadPoolExecutor(1) as pool:
         first = watcher.client.select_folder(folder, readonly=not bare)[b"UIDNEXT"]
@@ -84,33 +108,72 @@ def latency(corpora: Sequence[Corpus]) -> None:
     numbers = count(1_000_000)
     with Dovecot() as server:
         for size in (1000, 100_000):
-            with _furnish(server, corpora, size, size) as person, installation(account_table(server.port, person.username)) as site:
+            with (
+                _furnish(server, corpora, size, size) as person,
+                installation(account_table(server.port, person.username)) as site,
+            ):
 
                 def spam(person: Any = person) -> None:
                     person.receive(make("spam", next(numbers)))
 
                 person.select("Trash")
-                bare = [_after_notice(server, person, "INBOX", spam, _junk_changed(server, person), bare=True) for _ in range(SAMPLES)]
-                row(f"first start, {size:,} in the inbox and in Junk", f"{seconds(site.start):.1f} s")
-                site.run("train", "--spam", site.write("spam", [make("spam", number) for number in range(40)]))
-                wait_for(lambda site=site: not _stored(site, "SELECT sum(to_index) FROM folders"), seconds=120)  # type: ignore[misc]
-                moves = [_after_notice(server, person, "INBOX", spam, _junk_changed(server, person)) for _ in range(SAMPLES)]
+                bare = [
+                    _after_notice(
+                        server, person, "INBOX", spam, _junk_changed(server, person), bare=True
+                    )
+                    for _ in range(SAMPLES)
+                ]
+                row(
+                    f"first start, {size:,} in the inbox and in Junk",
+                    f"{seconds(site.start):.1f} s",
+                )
+                site.run(
+                    "train",
+                    "--spam",
+                    site.write("spam", [make("spam", number) for number in range(40)]),
+                )
+                wait_for(
+                    lambda site=site: not _stored(site, "SELECT sum(to_index) FROM folders"),
+                    seconds=120,
+                )  # type: ignore[misc]
+                moves = [
+                    _after_notice(server, person, "INBOX", spam, _junk_changed(server, person))
+                    for _ in range(SAMPLES)
+                ]
                 lessons = [_lesson_latency(server, person, site) for _ in range(SAMPLES)]
                 for work, times in (("in Junk", moves), ("learned", lessons)):
                     ours, floor = statistics.median(times), statistics.median(bare)
-                    row(f"IDLE notice to {work}, {size:,}", f"{ours:.0f} ms", f"bare {floor:.0f} ms", f"{ours - floor:+.0f} ms")
+                    row(
+                        f"IDLE notice to {work}, {size:,}",
+                        f"{ours:.0f} ms",
+                        f"bare {floor:.0f} ms",
+                        f"{ours - floor:+.0f} ms",
+                    )
 
 
 def _lesson_latency(server: Any, person: Any, site: Any) -> float:
     query = "SELECT position FROM models"
     person.select("INBOX")
     oldest, before = person.client.search("1"), _stored(site, query)
-    return _after_notice(server, person, "Junk", lambda: person.client.move(oldest, "Junk"), lambda: _stored(site, query) > before)
+    return _after_notice(
+        server,
+        person,
+        "Junk",
+        lambda: person.client.move(oldest, "Junk"),
+        lambda: _stored(site, query) > before,
+    )
 
 
 def backlog(corpora: Sequence[Corpus]) -> None:
-    waiting = [renamed(raw, number) for number, (_, raw) in enumerate(random.Random(1).sample(all_mail(corpora), 5000))]
-    with Dovecot() as server, _furnish(server, corpora, 1000) as person, installation(account_table(server.port, person.username)) as site:
+    waiting = [
+        renamed(raw, number)
+        for number, (_, raw) in enumerate(random.Random(1).sample(all_mail(corpora), 5000))
+    ]
+    with (
+        Dovecot() as server,
+        _furnish(server, corpora, 1000) as person,
+        installation(account_table(server.port, person.username)) as site,
+    ):
         site.start().stop()
 
         def deliver() -> list[int]:
@@ -120,13 +183,18 @@ def backlog(corpora: Sequence[Corpus]) -> None:
 
         def catch_up() -> None:
             site.launch()
-            done = "SELECT (SELECT count(*) FROM events WHERE event = 'verdict') = 5000 AND NOT (SELECT count(*) FROM copies WHERE errand != '')"
+            done = (
+                "SELECT (SELECT count(*) FROM events WHERE event = 'verdict') = 5000 AND NOT"
+                " (SELECT count(*) FROM copies WHERE errand != '')"
+            )
             wait_for(lambda: _stored(site, done))
 
         deliver()
         ours = seconds(catch_up)
         site.stop()
-        share = 5000 // _stored(site, "SELECT count(*) FROM events WHERE event = 'verdict' AND label = 'spam'")
+        share = 5000 // _stored(
+            site, "SELECT count(*) FROM events WHERE event = 'verdict' AND label = 'spam'"
+        )
         person.drag_all("INBOX", "Trash", "UNSEEN")
         uids = deliver()
 
@@ -136,18 +204,40 @@ def backlog(corpora: Sequence[Corpus]) -> None:
                 person.client.move(group[::share], "Junk")
 
         floor = seconds(bare)
-        row("5,000 waiting at start-up", f"{ours:.2f} s", f"bare {floor:.2f} s", f"{ours / floor:.1f}x its time")
+        row(
+            "5,000 waiting at start-up",
+            f"{ours:.2f} s",
+            f"bare {floor:.2f} s",
+            f"{ours / floor:.1f}x its time",
+        )
 
 
 def mass_junking(corpora: Sequence[Corpus]) -> None:
-    with Dovecot() as server, _furnish(server, corpora, 100_000) as person, installation(account_table(server.port, person.username)) as site:
-        site.start().run("train", "--spam", site.write("spam", [make("spam", number) for number in range(40)]))
+    with (
+        Dovecot() as server,
+        _furnish(server, corpora, 100_000) as person,
+        installation(account_table(server.port, person.username)) as site,
+    ):
+        site.start().run(
+            "train", "--spam", site.write("spam", [make("spam", number) for number in range(40)])
+        )
         started = time.perf_counter()
         person.drag_all("INBOX", "Junk", "1:5000")
         person.receive(make("spam", 1_000_000))
-        judged = seconds(lambda: wait_for(lambda: _stored(site, "SELECT count(*) FROM events WHERE event = 'verdict'")))
-        wait_for(lambda: _stored(site, "SELECT count(*) FROM lessons WHERE source = 'user'") == 5040, seconds=120)
-        row("5,000 of 100,000 dragged to Junk", f"learned in {time.perf_counter() - started:.1f} s", f"new mail judged in {judged:.1f} s")
+        judged = seconds(
+            lambda: wait_for(
+                lambda: _stored(site, "SELECT count(*) FROM events WHERE event = 'verdict'")
+            )
+        )
+        wait_for(
+            lambda: _stored(site, "SELECT count(*) FROM lessons WHERE source = 'user'") == 5040,
+            seconds=120,
+        )
+        row(
+            "5,000 of 100,000 dragged to Junk",
+            f"learned in {time.perf_counter() - started:.1f} s",
+            f"new mail judged in {judged:.1f} s",
+        )
 
 
 def _processor_seconds(pid: int) -> float:
@@ -163,20 +253,30 @@ def footprint(corpora: Sequence[Corpus]) -> None:
                 users.append(person.username)
 
         def accounts(number: int, models: int) -> str:
-            return "".join(account_table(server.port, user, name=f"a{n}", user=f"u{n % models}") for n, user in enumerate(users[:number]))
+            return "".join(
+                account_table(server.port, user, name=f"a{n}", user=f"u{n % models}")
+                for n, user in enumerate(users[:number])
+            )
 
         resident = []
         for number in (1, 3):
             with installation(accounts(number, number)) as site:
                 resident.append(resident_mb(site.start().process.pid))
-        row("resident, one account, just seeded", f"{resident[0]:.0f} MB", f"{(resident[1] - resident[0]) / 2:.0f} MB more per user")
+        row(
+            "resident, one account, just seeded",
+            f"{resident[0]:.0f} MB",
+            f"{(resident[1] - resident[0]) / 2:.0f} MB more per user",
+        )
         with installation(accounts(20, 2)) as site:
             site.launch()
             site.wait_until("watching", 300)
             time.sleep(25)
             before = _processor_seconds(site.process.pid)
             time.sleep(60)
-            row("idle, 20 accounts", f"{(_processor_seconds(site.process.pid) - before) / 60:.2%} of a core")
+            row(
+                "idle, 20 accounts",
+                f"{(_processor_seconds(site.process.pid) - before) / 60:.2%} of a core",
+            )
 
 
 def disk_writes(corpora: Sequence[Corpus]) -> None:
@@ -186,7 +286,12 @@ def disk_writes(corpora: Sequence[Corpus]) -> None:
         return int(Path("/proc/self/io").read_text().split()[3])
 
     mail = enumerate(cycle(random.Random(1).sample(all_mail(corpora), 2000)))
-    with Dovecot() as server, tempfile.TemporaryDirectory() as folder, _furnish(server, corpora, 1000) as person, Rig(server, Path(folder), person.username) as rig:
+    with (
+        Dovecot() as server,
+        tempfile.TemporaryDirectory() as folder,
+        _furnish(server, corpora, 1000) as person,
+        Rig(server, Path(folder), person.username) as rig,
+    ):
         rig.configure("[model]\nmax_automatic_lessons = 1000", settle_days=1)
         rig.sync()
         totals = []
@@ -196,10 +301,18 @@ def disk_writes(corpora: Sequence[Corpus]) -> None:
                 number, (_, raw) = next(mail)
                 rig.deliver(renamed(raw, number))
                 rig.select("INBOX")
-                rig.client.add_flags(rig.client.search("UNSEEN"), [SEEN, FLAGGED][: 1 + (turn % 20 == 0)])
+                rig.client.add_flags(
+                    rig.client.search("UNSEEN"), [SEEN, FLAGGED][: 1 + (turn % 20 == 0)]
+                )
                 rig.wait(1 / 200)
                 (upkeep.save_snapshots if turn % 50 else upkeep.trim)(rig.filter)
         row("disk writes, 200 messages a day", f"{(written() - totals[1]) / 6e6:.0f} MB a day")
 
 
-BENCHMARKS = {"latency": latency, "backlog": backlog, "mass-junking": mass_junking, "footprint": footprint, "disk-writes": disk_writes}
+BENCHMARKS = {
+    "latency": latency,
+    "backlog": backlog,
+    "mass-junking": mass_junking,
+    "footprint": footprint,
+    "disk-writes": disk_writes,
+}

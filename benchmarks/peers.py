@@ -4,8 +4,7 @@ import http.client
 import json
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Final, Protocol
 
@@ -47,7 +46,9 @@ class _Running(ExitStack):
         self.pids: list[int] = []
 
     def serve(self, port: int, command: str) -> None:
-        process = self.enter_context(subprocess.Popen(["sh", "-c", f"exec {command} >/dev/null 2>&1"]))
+        process = self.enter_context(
+            subprocess.Popen(["sh", "-c", f"exec {command} >/dev/null 2>&1"])
+        )
         self.callback(process.terminate)
         self.pids.append(process.pid)
         wait_for(lambda: is_listening(port), command, 120)
@@ -69,9 +70,15 @@ class Rspamd(_Running):
     def __init__(self) -> None:
         super().__init__()
         redis, self.port = free_port(), free_port()
-        settings = _RSPAMD.replace("HOME", self.home).replace("REDIS", str(redis)).replace("PORT", str(self.port))
+        settings = (
+            _RSPAMD.replace("HOME", self.home)
+            .replace("REDIS", str(redis))
+            .replace("PORT", str(self.port))
+        )
         Path(self.home, "rspamd.conf").write_text(settings)
-        self.serve(redis, f"redis-server --bind 127.0.0.1 --port {redis} --save '' --dir {self.home}")
+        self.serve(
+            redis, f"redis-server --bind 127.0.0.1 --port {redis} --save '' --dir {self.home}"
+        )
         self.serve(self.port, f"rspamd -f -u _rspamd -g _rspamd -c {self.home}/rspamd.conf")
 
     def post(self, path: str, raw: bytes) -> bytes:
@@ -88,7 +95,9 @@ class Rspamd(_Running):
         self.post(f"/learn{label}", raw)
 
     def resident_mb(self) -> float:
-        children = [Path(f"/proc/{pid}/task/{pid}/children").read_text().split() for pid in self.pids]
+        children = [
+            Path(f"/proc/{pid}/task/{pid}/children").read_text().split() for pid in self.pids
+        ]
         return sum(resident_mb(int(pid)) for group in (self.pids, *children) for pid in group)
 
 
@@ -98,13 +107,23 @@ class SpamAssassin(_Running):
     def __init__(self) -> None:
         super().__init__()
         self.port = free_port()
-        lines = [f"bayes_path {self.home}/bayes", "bayes_auto_learn 0", "bayes_min_ham_num 1", "bayes_min_spam_num 1"]
+        lines = [
+            f"bayes_path {self.home}/bayes",
+            "bayes_auto_learn 0",
+            "bayes_min_ham_num 1",
+            "bayes_min_spam_num 1",
+        ]
         settings = " ".join(f"--cf='{line}'" for line in lines)
-        self.serve(self.port, f"spamd -L -x -l -m1 -u nobody -s null --listen=127.0.0.1:{self.port} {settings}")
+        self.serve(
+            self.port,
+            f"spamd -L -x -l -m1 -u nobody -s null --listen=127.0.0.1:{self.port} {settings}",
+        )
 
     def judge(self, raw: bytes) -> tuple[float, str]:
         result = self._spamc(raw, "-c")
-        return float(result.stdout.partition(b"/")[0] or 0), "spam" if result.returncode == 1 else "ham"
+        return float(
+            result.stdout.partition(b"/")[0] or 0
+        ), "spam" if result.returncode == 1 else "ham"
 
     def teach(self, raw: bytes, label: str) -> None:
         self._spamc(raw, "-L", label)

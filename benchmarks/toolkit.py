@@ -16,7 +16,7 @@ from mailfilter import Filter
 from mailfilter.config.settings import DEFAULT_USER, Model, Settings
 from mailfilter.evaluation.measures import category_measures, spam_measures
 from mailfilter.evaluation.replay import Result, User, replay_categories
-from mailfilter.filter import Batch, Lesson
+from mailfilter.filter import Batch
 from mailfilter.filter.batch import KINDS, batched
 from mailfilter.filter.unlabelled import teach_unlabelled
 from mailfilter.message.digest import Digest
@@ -39,14 +39,18 @@ def largest_lists(corpus: Corpus) -> list[tuple[str, bytes, bytes]]:
 
 
 def _openings(corpus: Corpus) -> list[tuple[str, Digest]]:
-    return [(name, parse(as_message(b"\n" + body[:400]))) for name, _, body in largest_lists(corpus)]
+    return [
+        (name, parse(as_message(b"\n" + body[:400]))) for name, _, body in largest_lists(corpus)
+    ]
 
 
 def categories(corpora: Sequence[Corpus]) -> None:
     examples = _openings(corpora[0])
     for kind in KINDS:
         batches = ((name, Batch.of([digest], kind)) for name, digest in examples)
-        found = category_measures(list(replay_categories(batches, Settings(model=Model(kind)), User())))
+        found = category_measures(
+            list(replay_categories(batches, Settings(model=Model(kind)), User()))
+        )
         row(kind, f"{found.error_percent:.1f}% of {found.messages:,} wrong")
     names = [name for name, _ in examples]
     counts = CountVectorizer().fit_transform(digest.text for _, digest in examples)
@@ -61,23 +65,39 @@ def categories(corpora: Sequence[Corpus]) -> None:
 def _spam_quality(filter_: Filter, test: Sequence[tuple[str, Digest]]) -> tuple[float, ...]:
     judged = zip(test, judge(filter_, [digest for _, digest in test]), strict=True)
     found = spam_measures([Result(label, one.score, one.verdict, 0) for (label, _), one in judged])
-    return found.roca_percent or 0, 100 * found.ham_junked / found.ham, 100 * found.spam_missed / found.spam
+    return (
+        found.roca_percent or 0,
+        100 * found.ham_junked / found.ham,
+        100 * found.spam_missed / found.spam,
+    )
 
 
 def _category_quality(filter_: Filter, test: Sequence[tuple[str, Digest]]) -> tuple[float, ...]:
     wrong = 0
     for group in batched(test):
-        choices = filter_.choose_categories(filter_.prepare([digest for _, digest in group]), DEFAULT_USER)
-        wrong += sum(choice.category != name for (name, _), choice in zip(group, choices, strict=True))
+        choices = filter_.choose_categories(
+            filter_.prepare([digest for _, digest in group]), DEFAULT_USER
+        )
+        wrong += sum(
+            choice.category != name for (name, _), choice in zip(group, choices, strict=True)
+        )
     return (100 * wrong / len(test),)
 
 
 def unlabelled(corpora: Sequence[Corpus]) -> None:
     """Half of the mail is for testing. Of the other half, all but a few messages lose their labels."""
-    row("", "labels a class", "(1-ROCA)%, ham junked %, spam missed %; or error %", "with unlabelled mail")
+    row(
+        "",
+        "labels a class",
+        "(1-ROCA)%, ham junked %, spam missed %; or error %",
+        "with unlabelled mail",
+    )
     whole = [(name, parse(raw)) for name, raw, _ in largest_lists(corpora[0])]
     tasks = [(corpus.name, corpus.digests, Task.SPAM) for corpus in corpora]
-    tasks += [("lists, 400 bytes", _openings(corpora[0]), Task.CATEGORY), ("lists, whole", whole, Task.CATEGORY)]
+    tasks += [
+        ("lists, 400 bytes", _openings(corpora[0]), Task.CATEGORY),
+        ("lists, whole", whole, Task.CATEGORY),
+    ]
     for name, examples, task in tasks:
         quality = _spam_quality if task is Task.SPAM else _category_quality
         for labels in (10, 50):
@@ -85,12 +105,19 @@ def unlabelled(corpora: Sequence[Corpus]) -> None:
             for seed in range(5):
                 mixed = shuffled(examples, seed)
                 pool, test = mixed[::2], mixed[1::2]
-                few = [(label, d) for label in sorted(dict(pool)) for d in of_label(pool, label)[:labels]]
+                few = [
+                    (label, d)
+                    for label in sorted(dict(pool))
+                    for d in of_label(pool, label)[:labels]
+                ]
                 with taught(shuffled(few, seed)) as filter_:
                     before.append(quality(filter_, test))
                     teach_unlabelled(filter_, (digest for _, digest in pool), DEFAULT_USER, task)
                     after.append(quality(filter_, test))
-            means = (", ".join(f"{statistics.mean(column):.2f}" for column in zip(*runs, strict=True)) for runs in (before, after))
+            means = (
+                ", ".join(f"{statistics.mean(column):.2f}" for column in zip(*runs, strict=True))
+                for runs in (before, after)
+            )
             row(name, labels, *means)
 
 

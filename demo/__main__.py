@@ -28,7 +28,9 @@ class Demo:
         self._client, self._command = client, command
 
     def mailfilter(self, *arguments: str) -> str:
-        return subprocess.run([*self._command, *arguments], capture_output=True, text=True, check=True).stdout
+        return subprocess.run(
+            [*self._command, *arguments], capture_output=True, text=True, check=True
+        ).stdout
 
     def events(self, kind: str, number: int, event: str) -> list[Any]:
         lines = map(json.loads, self.mailfilter("history", "--json", "--event", event).splitlines())
@@ -53,7 +55,10 @@ class Demo:
 
         wait_for(lambda: state()["accounts"]["demo"]["state"] == "watching", "the daemon to start")
         lessons = state()["users"]["default"]
-        print(f"1. The daemon has learned from the {lessons['ham']} ham and {lessons['spam']} spam already there.")
+        print(
+            f"1. The daemon has learned from the {lessons['ham']} ham and {lessons['spam']} spam"
+            " already there."
+        )
         print("2. Mail arrives.")
         self.deliver("ham", 100, "INBOX")
         self.deliver("spam", 100, "Junk")
@@ -68,7 +73,11 @@ class Demo:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, pymap() as port, IMAPClient("127.0.0.1", port, ssl=False) as client:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        pymap() as port,
+        IMAPClient("127.0.0.1", port, ssl=False) as client,
+    ):
         client.login(USERNAME, PASSWORD)
         client.create_folder("Junk")
         for number in range(60):

@@ -29,11 +29,12 @@ _KINDS: Final = {
     "spam": Kind(
         "promo@deals{n}.example|winner@prize{n}.example|rx@pills{n}.example",
         "You have WON|Cheap pills, no prescription|Claim your cash prize|Last chance: 90% off",
-        "Claim your guaranteed cash prize now!|Cheap pills shipped overnight, no prescription."
-        "|Act now, this exclusive offer expires tonight!|You have been selected as our lucky winner."
-        "|Earn $5000 a week from home, risk free.|Click here: http://deals.example/claim"
-        "|Lowest prices on luxury replica watches.|Send your bank details to release the funds."
-        "|One hundred percent satisfaction guaranteed!|Unbeatable casino bonus for new players.",
+        "Claim your guaranteed cash prize now!|Cheap pills shipped overnight, no prescription.|Act"
+        " now, this exclusive offer expires tonight!|You have been selected as our lucky"
+        " winner.|Earn $5000 a week from home, risk free.|Click here:"
+        " http://deals.example/claim|Lowest prices on luxury replica watches.|Send your bank"
+        " details to release the funds.|One hundred percent satisfaction guaranteed!|Unbeatable"
+        " casino bonus for new players.",
         "BulkBlaster 9",
     ),
     # Spam that borrows the tone and mail program of the ham, so that a model misses it at first.
@@ -75,9 +76,13 @@ _KINDS: Final = {
 def make(kind: str, number: int, **headers: str | None) -> bytes:
     """Keywords set headers, with _ for -. None removes one, and `body` replaces the text."""
     chance = random.Random(f"{kind}{number}")
-    senders, subjects, sentences = (text.replace("{n}", str(number)).split("|") for text in _KINDS[kind][:3])
+    senders, subjects, sentences = (
+        text.replace("{n}", str(number)).split("|") for text in _KINDS[kind][:3]
+    )
     sender = chance.choice(senders)
-    text = "\n".join(chance.sample(sentences, min(len(sentences), 5))) + f"\nRef {kind[0]}{number}\n"
+    text = (
+        "\n".join(chance.sample(sentences, min(len(sentences), 5))) + f"\nRef {kind[0]}{number}\n"
+    )
     fields: dict[str, str | None] = {
         "Received": f"from {sender.partition('@')[2]} by mx.example.test id {kind[0]}{number}",
         "From": sender,

@@ -21,15 +21,17 @@ EXTRA_FEATURES: Final = 5
 # The share of its corrective weight that a feature has only if its counts are one-sided.
 ONE_SIDEDNESS: Final = 0.8
 # Unknown features point to the label with fewer lessons, whose vocabulary is less well known.
-NOVELTY: Final = 0.5
+NOVELTY: Final = 0.6
 NOVELTY_LESSONS: Final = 20
-RATE: Final = 1.5
+RATE: Final = 1.6
 # A lesson's error is capped, which bounds the harm that a wrong label does.
-MAX_ERROR: Final = 1.7
+MAX_ERROR: Final = 1.25
 # Fields learn partly from their own error, so that each can stand alone when another is evaded.
-OWN_ERROR: Final = 0.6
+OWN_ERROR: Final = 0.5
 # The ending of a long text speaks for the text when it is this much more like spam.
 ENDING_HANDICAP: Final = 0.1
+# Among categories, a field counts half once it has this many features that could tell them apart.
+TELLING_FEATURES: Final = 10
 WEIGHT_UNIT: Final = 2.0**-18
 
 _TAUGHT: Final = len(FIELDS)
@@ -42,6 +44,7 @@ class _Evidence(NamedTuple):
     terms: _Singles
     bayes_norm: _Singles
     weight_norm: _Singles
+    trust_lost: _Singles
     per_unknown: _Singles
     scores: _Singles
 
@@ -56,11 +59,12 @@ class Adaptive(CountModel):
     extract = staticmethod(field_features)
 
     def parts(self, features: Features) -> Floats:
-        scores = self._weigh(self._gather(features)[1], features).scores.astype(np.float64)
-        scores = scores.reshape(-1, features.messages, features.segments).swapaxes(0, 1)
+        found = self._weigh(self._gather(features)[1], features)
+        shape = (-1, features.messages, features.segments)
+        scores = found.scores.astype(np.float64).reshape(shape).swapaxes(0, 1)
         fields = scores[:, :, :_TAUGHT]
         if not self.two_labels:
-            return fields / _TAUGHT
+            return np.asarray(fields * self._field_weights(found, features))
         sizes = np.diff(features.bounds)[ENDING :: features.segments]
         for message in (sizes > 1).nonzero()[0]:
             ending = scores[message, 0, ENDING] - ENDING_HANDICAP
@@ -78,9 +82,14 @@ class Adaptive(CountModel):
             + weights / found.weight_norm[target].repeat(sizes)
             + (1 - known) * found.per_unknown[target].repeat(sizes)
         )
-        shares[features.bounds[ENDING] :] = 0
+        fields = (
+            [1 / _TAUGHT] * _TAUGHT
+            if self.two_labels
+            else self._field_weights(found, features).flat
+        )
+        shares *= np.repeat([*fields, 0], sizes)
         sign = -1 if self.two_labels and label == self.labels[0] else 1
-        return np.asarray(sign * shares / _TAUGHT, np.float64)
+        return np.asarray(sign * shares, np.float64)
 
     def learn(self, features: Features, label: str) -> Steps:
         column = self.column(label)
@@ -95,7 +104,11 @@ class Adaptive(CountModel):
             shared = (1 - OWN_ERROR) * _error(sign * sum(scores) / _TAUGHT)
             steps += [
                 round(
-                    sign * RATE * (OWN_ERROR * _error(sign * score) + shared) / norm / WEIGHT_UNIT
+                    sign
+                    * RATE
+                    * (OWN_ERROR * _error(sign * score) + shared)
+                    / norm
+                    / WEIGHT_UNIT**2
                 )
                 for score, norm in zip(scores, norms, strict=True)
             ]
@@ -107,6 +120,13 @@ class Adaptive(CountModel):
         column = self.column(label)
         taught = _taught(features)
         self._scatter(*self._gather(taught), taught, column, steps, count)
+
+    def _field_weights(self, found: _Evidence, features: Features) -> Floats:
+        """Plain texts have no headers, and a field that tells no category apart only adds noise."""
+        telling = np.diff(features.bounds) - found.trust_lost.mean(axis=0) / ONE_SIDEDNESS
+        telling = telling.reshape(features.messages, 1, -1)[:, :, :_TAUGHT].clip(0) + 0.01
+        weights = telling / (telling + TELLING_FEATURES)
+        return np.asarray(weights / weights.sum(axis=2, keepdims=True))
 
     def _targets(self) -> range:
         return range(1 if self.two_labels else 0, len(self.labels))
@@ -153,32 +173,33 @@ class Adaptive(CountModel):
         )[:, :, None]
         columns = held.T.astype(np.float32, order="C")
         own = columns[first:labels]
-        seen = np.add.reduce(columns[:labels])
+        seen = columns[0] + columns[1] if self.two_labels else np.add.reduce(own)
 
         terms = np.empty((5, *own.shape), np.float32)
         bayes, strength, weights, trust_lost, known = terms
-        np.minimum(seen, 1, out=known[:])
-        # The feature's share in the label, had both sides as many lessons. Both halves are
-        # divided out apart, since 1 - share would round to nothing for a very common feature.
-        others = (seen - own) * ratio
-        scale = own + others
-        scale += 1e-20
-        np.divide(known, scale, out=scale)
-        share, rest = own * scale, others * scale
-        np.log((seen * share + SMOOTHING / 2) / (seen * rest + SMOOTHING / 2), out=bayes)
-        np.abs(bayes, out=strength)
-        np.minimum(share, rest, out=trust_lost)
+        np.sign(seen, out=known[:])
+        # The feature's share in the label and in the rest, had both as many lessons. Each is
+        # worked out apart, since 1 - share would round to nothing for a very common feature.
+        shares = np.empty((2, *own.shape), np.float32)
+        shares[0] = own
+        np.multiply(seen - own, ratio, out=shares[1])
+        shares /= shares[0] + shares[1] + 1e-20
+        np.minimum(shares[0], shares[1], out=trust_lost)
         trust_lost *= 2 * ONE_SIDEDNESS
-        np.multiply(columns[labels:], (known - trust_lost) * WEIGHT_UNIT, out=weights)
+        np.multiply(columns[labels:], known - trust_lost, out=weights)
+        shares *= seen
+        shares += SMOOTHING / 2
+        np.log(shares[0] / shares[1], out=bayes)
+        np.abs(bayes, out=strength)
 
         sums = np.add.reduceat(terms, features.bounds[:-1], axis=2)
         sizes = (features.bounds[1:] - features.bounds[:-1]).astype(np.float32)
         padded = sizes + EXTRA_FEATURES
         bayes_norm = sums[1] + DAMPING * padded
-        weight_norm = np.sqrt(padded - sums[3])
+        weight_norm = np.sqrt(padded - sums[3]) / WEIGHT_UNIT
         per_unknown = novelty / padded
         scores = sums[0] / bayes_norm + sums[2] / weight_norm + (sizes - sums[4]) * per_unknown
-        return _Evidence(terms, bayes_norm, weight_norm, per_unknown, scores)
+        return _Evidence(terms, bayes_norm, weight_norm, sums[3], per_unknown, scores)
 
 
 def _taught(features: Features) -> Features:

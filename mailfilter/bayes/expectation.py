@@ -8,7 +8,8 @@ import numpy as np
 from mailfilter.bayes.hashing import Slots
 from mailfilter.bayes.model import Floats, softmax
 
-ROUNDS: Final = 15
+# More rounds drift from the labels toward whatever clusters the mail has, and measured worse.
+ROUNDS: Final = 3
 SMOOTHING: Final = 0.1
 # Words are not independent, so a long message is no surer than one of this many words.
 EFFECTIVE_WORDS: Final = 12

@@ -146,8 +146,9 @@ def _texts(digest: Digest) -> tuple[tuple[bytes, bytes, bytes, bytes], bytes]:
         ("defect", digest.defects),
     )
     body = "".join([f"\n{key} " + value.replace("\n", " ") for key, value in extras if value])
-    author = fold(" ".join(digest.header("from")))
-    reply_to = "".join([f"\nreplyto {value}" for value in digest.header("reply-to")])
+    author = fold(digest.first_header("from"))
+    reply_to = digest.first_header("reply-to")
+    reply_to = reply_to and f"\nreplyto {reply_to}"
     ending = text[-ENDING_CHARS:] if digest.measure("text") >= PADDABLE_CHARS else ""
     lines = (
         f"\ntext {text}{body}".encode(),

@@ -18,7 +18,10 @@ def discrete_attributes(digest: Digest) -> dict[str, str]:
 def numeric_attributes(digest: Digest) -> dict[str, float]:
     """Counts are given as log2(1 + n), which is far nearer to a normal distribution than n is."""
     letters = sum(map(str.isalpha, digest.text))
-    counts = {name: math.log2(1 + digest.measure(name)) for name in ("size", "links", "recipients", "hops")}
+    counts = {
+        name: math.log2(1 + digest.measure(name))
+        for name in ("size", "links", "recipients", "hops")
+    }
     return counts | {"capitals": sum(map(str.isupper, digest.text)) / max(letters, 1)}
 
 

@@ -37,6 +37,7 @@ class CountModel(ABC):
         self.two_labels = two_labels
         self._unused_bits = SLOT_BITS - bits
         self.table: NDArray[np.int32] = np.zeros((1 << bits, self._columns()), np.int32)
+        self._is_written = False
 
     @staticmethod
     @abstractmethod
@@ -72,10 +73,14 @@ class CountModel(ABC):
 
     def restore(self, lessons: Sequence[int]) -> None:
         """Call after filling `table` with what another instance held."""
-        self.lessons = list(lessons)
+        self.lessons, self._is_written = list(lessons), True
 
     def column(self, label: str) -> int:
         """The label's index. A new label gets the next one."""
+        if not self._is_written:
+            # A model without lessons takes no memory. Linux gives it huge pages, which make
+            # lessons a third faster, only if it is written before it is read.
+            self.table, self._is_written = np.full_like(self.table, 0), True
         if label not in self.labels:
             if self.two_labels:
                 raise ValueError(f"the label must be one of {self.labels}, not {label!r}")

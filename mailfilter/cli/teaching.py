@@ -3,6 +3,8 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
+from typing import Final
 
 import click
 
@@ -12,6 +14,9 @@ from mailfilter.filter import Filter, Lesson
 from mailfilter.message.files import Accept
 from mailfilter.store import history
 from mailfilter.store.ledger import Source, Task
+
+# Fewer commits are faster, but a daemon beside us waits for each transaction to end.
+BATCHES_PER_TRANSACTION: Final = 9
 
 
 @click.command()
@@ -150,12 +155,13 @@ def _teach(filter_: Filter, reading: common.Reading) -> None:
     read: Counter[str] = Counter()
     new = 0
     with common.progress("Teaching", reading.expected) as advance:
-        for batch, _, labels in reading:
-            read.update(labels)
-            new += filter_.teach_batch(
-                batch, [Lesson(label) for label in labels], user, durable=False
-            )
-            advance(len(labels))
+        batches = iter(reading)
+        while group := list(islice(batches, BATCHES_PER_TRANSACTION)):
+            with filter_.db.writing(durable=False):
+                for batch, _, labels in group:
+                    read.update(labels)
+                    new += filter_.teach_batch(batch, [Lesson(label) for label in labels], user)
+                    advance(len(labels))
     filter_.db.flush()
     if read:
         summary = ", ".join(f"{count:,} {label}" for label, count in sorted(read.items()))

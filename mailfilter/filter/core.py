@@ -32,7 +32,6 @@ from mailfilter.text import printable
 # Later lessons' steps were worked out with the forgotten ones in place. For a few, that hardly
 # matters. For many, only a rebuild gives the model that the remaining lessons would.
 BULK_FORGET: Final = 50
-NEAR_COPY_CANDIDATES: Final = 10
 
 log: Final = logging.getLogger(__name__)
 
@@ -159,7 +158,7 @@ class Filter:
             said = ledger.users_labels(self.db, user, Task.SPAM, identities)
             judgements = [
                 self._apply_rules(
-                    rules.by_score(spam - ham, scale, ready=ready), digest, said, user
+                    rules.by_score(spam - ham, scale, ready=ready), digest, said, learner
                 )
                 for digest, (ham, spam) in zip(batch.digests, scores.tolist(), strict=True)
             ]
@@ -230,16 +229,14 @@ class Filter:
         lessons: Sequence[Lesson],
         user: str,
         via: str | None = None,
-        *,
-        durable: bool = True,
     ) -> int:
-        """Returns how many lessons were new. If they are not `durable`, call `db.flush()` later."""
+        """Returns how many lessons were new."""
         for label in {lesson.label for lesson in lessons}:
             if not (label.strip() and label.isprintable()):
                 raise ValueError(f"{label!r} cannot be the name of a category")
         now = self.clock()
         events = []
-        with self.db.writing(durable=durable):
+        with self.db.writing():
             learners = {
                 task: self.learner(user, task, create=True)
                 for task in {lesson.task for lesson in lessons}
@@ -324,16 +321,12 @@ class Filter:
         old = ledger.lesson_of(self.db, learner.head.id, row.message)
         if old and RANKS[row.source] < RANKS[old.source]:
             return False
-        if old and old.label == row.label:
-            if RANKS[row.source] == RANKS[old.source] and row.rescue <= old.rescue:
-                return False
-            ledger.add(
-                self.db, learner.head.id, row._replace(position=old.position, steps=old.steps)
-            )
-            return True
+        is_same = old is not None and old.label == row.label
+        if old and is_same and RANKS[row.source] == RANKS[old.source] and row.rescue <= old.rescue:
+            return False
         if old:
             learner.remove([old])
-        if row.label == "ham" and row.source is Source.USER:
+        if row.label == "ham" and row.source is Source.USER and not is_same:
             was_spam = old is not None or messages.verdict_of(self.db, row.message)[0] == "spam"
             row = row._replace(rescue=row.rescue or was_spam)
         # A removal subtracts the stored excerpt's features, so those are the ones to add. Today's
@@ -349,8 +342,9 @@ class Filter:
         return history.confirmed_spam(self.db, user, rules.FLOOD_WINDOW) >= rules.FLOOD_SPAM
 
     def _apply_rules(
-        self, judgement: Judgement, digest: Digest, said: dict[str, str], user: str
+        self, judgement: Judgement, digest: Digest, said: dict[str, str], learner: Learner
     ) -> Judgement:
+        user = learner.user
         if label := said.get(digest.identity):
             verdict: rules.Verdict = "spam" if label == "spam" else "ham"
             return rules.overruled(judgement, verdict, f"you said that this message is {label}")
@@ -358,9 +352,15 @@ class Filter:
         if (allow or block) and (entry := rules.listed(digest, allow, block, own)):
             name = "allow" if entry == "ham" else "block"
             return rules.overruled(judgement, entry, f"the sender is on your {name} list")
-        if judgement.verdict != "spam" and not judgement.ready:
-            junked = senders.junked_from(self.db, user, digest.sender_domain, NEAR_COPY_CANDIDATES)
-            if junked and rules.is_near_copy(digest, junked):
+        if judgement.verdict != "spam":
+            # Comparing texts is slow, so what looks like ham must first match in its subject.
+            doubtful = judgement.verdict == "unsure" or not judgement.ready
+            junked = [
+                messages.digest_of(self.db, message)
+                for message, subject in learner.lately_junked().get(digest.sender_domain, ())
+                if doubtful or rules.subjects_match(digest.subject, subject)
+            ]
+            if junked and rules.is_near_copy(digest, [one for one in junked if one]):
                 judgement = rules.overruled(
                     judgement, "spam", "a near-copy of mail that you junked"
                 )

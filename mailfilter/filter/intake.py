@@ -10,6 +10,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Final, NamedTuple, TypeVar
 
+import numpy as np
+
 from mailfilter.config.settings import Kind
 from mailfilter.filter.batch import BATCH_SIZE, Batch, batched
 from mailfilter.message.files import STANDARD_INPUT, File, Mail, Skipped, read_file
@@ -26,6 +28,7 @@ _JOB_BYTES: Final = 4 << 20
 # A larger file may be a whole mailbox, whose messages are worth sharing out.
 _SMALL_FILE_BYTES: Final = 1 << 20
 _JOBS_WORTH_WORKERS: Final = 4
+_KEPT_FREE_BYTES: Final = 16 << 20
 
 Tagged = tuple[str, File | Mail | Skipped]
 
@@ -47,6 +50,9 @@ def take_in(
     If `mixed`, the tags take turns. Taught all of one label and then all of the other, the
     corrective weights would learn only that the last label is the likelier.
     """
+    # Freeing one large block makes glibc keep freed memory, instead of handing each batch's
+    # arrays back to the kernel and faulting them in again.
+    np.empty(_KEPT_FREE_BYTES, np.uint8)
     sized = [(item, _size(item[1])) for item in items]
     shares: Iterator[tuple[float, Tagged]]
     if mixed:

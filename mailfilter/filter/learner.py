@@ -21,9 +21,9 @@ from mailfilter.config.settings import Kind
 from mailfilter.errors import StoreError
 from mailfilter.filter.batch import BATCH_SIZE, KINDS, batched
 from mailfilter.filter.verdict import LABELS
-from mailfilter.store import files, ledger, messages, snapshot
+from mailfilter.store import files, ledger, messages, senders, snapshot
 from mailfilter.store.database import Database
-from mailfilter.store.ledger import Head, Removal, Row, Task
+from mailfilter.store.ledger import Head, Removal, Row, Source, Task
 
 # A snapshot is 48 MB to write, and each change after it is some 0.1 ms to replay at start-up.
 SNAPSHOT_AFTER_CHANGES: Final = 400
@@ -41,6 +41,7 @@ class Learner:
         self.head: Head | None = None
         self.model = self._empty_model()
         self._guesses: dict[str, int] | None = None
+        self._junked: dict[str, list[tuple[int, str]]] | None = None
 
     def refresh(self, *, create: bool = False) -> None:
         """Call inside `db.writing()` to `create` the ledger when there is none."""
@@ -69,10 +70,15 @@ class Learner:
         held = zip(self.model.labels, self.model.lessons, strict=True)
         return {label: count - self._guesses.get(label, 0) for label, count in held}
 
+    def lately_junked(self) -> dict[str, list[tuple[int, str]]]:
+        if self._junked is None:
+            self._junked = senders.lately_junked(self._db, self.head.id) if self.head else {}
+        return self._junked
+
     def add(self, features: Features, row: Row) -> None:
         head = self._advance()
-        steps = self.model.learn(features, row.label)
-        ledger.add(self._db, head.id, row._replace(position=head.position, steps=_pack(steps)))
+        steps = _learn(self.model, features, row.label, row.source)
+        ledger.add(self._db, head.id, row._replace(position=head.position, steps=steps))
 
     def remove(self, rows: Sequence[Row], *, keep_steps: bool = False) -> None:
         """Ageing keeps the steps: a few old lessons carry most of the corrective weights."""
@@ -99,7 +105,7 @@ class Learner:
         if self.head:
             self.head = self.head._replace(labels=json.dumps(self.model.labels))
             ledger.write_head(self._db, self.head)
-        self._guesses = None
+        self._forget_summaries()
 
     def rebuild(self) -> None:
         """Teach the lessons held to an empty model, as if there had been no others."""
@@ -179,7 +185,7 @@ class Learner:
             return "its snapshot is missing or damaged"
         for label in json.loads(head.labels):
             self.model.column(label)
-        for _, label, steps, features in self._lessons_after(head.id, position or 0):
+        for _, label, _, steps, features in self._lessons_after(head.id, position or 0):
             self.model.add(features, label, _unpack(steps))
         # Without a snapshot, the lessons held are the whole model.
         for removal in ledger.removals_after(self._db, head.id, position) if position else ():
@@ -188,7 +194,8 @@ class Learner:
                     Features.unpack(removal.features), removal.label, _unpack(removal.steps)
                 )
             self._subtract(removal)
-        self.head, self._guesses = head, None
+        self.head = head
+        self._forget_summaries()
         return None
 
     def _load_snapshot(self, head: Head) -> int | None:
@@ -223,17 +230,17 @@ class Learner:
         self, model: CountModel, ledger_id: int, after: int
     ) -> list[tuple[bytes, int, int]]:
         return [
-            (_pack(model.learn(features, label)), ledger_id, position)
-            for position, label, _, features in self._lessons_after(ledger_id, after)
+            (_learn(model, features, label, source), ledger_id, position)
+            for position, label, source, _, features in self._lessons_after(ledger_id, after)
         ]
 
     def _lessons_after(
         self, ledger_id: int, position: int
-    ) -> Iterator[tuple[int, str, bytes, Features]]:
+    ) -> Iterator[tuple[int, str, Source, bytes, Features]]:
         while rows := ledger.lessons_after(self._db, ledger_id, position, BATCH_SIZE):
-            features = self._kind.extract([messages.unpack(row[3]) for row in rows])
-            for index, (at, label, steps, _) in enumerate(rows):
-                yield at, label, steps, features.message(index)
+            features = self._kind.extract([messages.unpack(row[-1]) for row in rows])
+            for index, (at, label, source, steps, _) in enumerate(rows):
+                yield at, label, source, steps, features.message(index)
             position = rows[-1][0]
 
     def _subtract(self, removal: Removal) -> None:
@@ -246,9 +253,13 @@ class Learner:
         self.head = self.head._replace(position=self.head.position + 1, aged=self.head.aged + aged)
         return self.head
 
+    def _forget_summaries(self) -> None:
+        self._guesses = self._junked = None
+
     def _drop(self) -> None:
         if self.head or any(self.model.lessons):
-            self.head, self._guesses, self.model = None, None, self._empty_model()
+            self.head, self.model = None, self._empty_model()
+            self._forget_summaries()
 
     def _empty_model(self, labels: Sequence[str] = ()) -> CountModel:
         if self.task is Task.SPAM:
@@ -256,7 +267,12 @@ class Learner:
         return self._kind(labels, bits=CATEGORY_SLOT_BITS)
 
 
-def _pack(steps: Steps) -> bytes:
+def _learn(model: CountModel, features: Features, label: str, source: Source) -> bytes:
+    """Returns the packed steps. A guess only counts: it is no ground for correcting anything."""
+    if source == Source.UNLABELLED:
+        model.add(features, label)
+        return b""
+    steps = model.learn(features, label)
     return steps.astype("<i4").tobytes() if steps.any() else b""
 
 

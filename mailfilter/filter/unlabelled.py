@@ -41,10 +41,24 @@ def teach_unlabelled(
         documents += [features.segment(index) for index in range(features.messages)]
     beliefs = guess_labels(documents, [labels.index(label) for label, _ in known], len(labels))
 
-    learned = dict.fromkeys(labels, 0)
-    for digest, belief in zip(unknown, beliefs, strict=True):
-        if belief.max() >= CONFIDENCE:
-            label = labels[belief.argmax()]
-            lesson = Lesson(label, Source.UNLABELLED, is_category=task is Task.CATEGORY)
-            learned[label] += filter_.teach_batch(filter_.prepare([digest]), [lesson], user)
+    # The model reads mail in another way than these rounds do, so its agreement is a second opinion.
+    with filter_.db.exclusive():
+        model = filter_.learner(user, task).model
+        opinions = [
+            model.labels[best]
+            for group in batched(unknown)
+            for best in model.scores(model.extract(group)).argmax(axis=1)
+        ]
+    learned = {}
+    for label, belief in zip(labels, beliefs.T, strict=True):
+        agreed = [
+            d
+            for d, sure, opinion in zip(unknown, belief >= CONFIDENCE, opinions, strict=True)
+            if sure and opinion == label
+        ]
+        lesson = Lesson(label, Source.UNLABELLED, is_category=task is Task.CATEGORY)
+        learned[label] = sum(
+            filter_.teach_batch(filter_.prepare(group), [lesson] * len(group), user)
+            for group in batched(agreed)
+        )
     return learned

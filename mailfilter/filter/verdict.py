@@ -1,7 +1,7 @@
 """From a score to a verdict. Pure decisions; docs/accuracy.md gives the reasons for the numbers."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from typing import Final, Literal, NamedTuple
 
 import numpy as np
@@ -18,12 +18,13 @@ LABELS: Final = ("ham", "spam")
 LESSONS_TO_BE_READY: Final = {"ham": 20, "spam": 10}
 SEVERAL_HAM_LESSONS: Final = 3
 NEAR_COPY_OVERLAP: Final = 0.6
+SAME_TEXT_OVERLAP: Final = 0.9
 
 # A mailbox that gets almost nothing but spam would never collect the ham to be ready. When the
 # user has confirmed that of its latest mail, the plainest spam is junked all the same.
 FLOOD_WINDOW: Final = 20
 FLOOD_SPAM: Final = 18
-FLOOD_THRESHOLD: Final = 1.05
+FLOOD_THRESHOLD: Final = 1.0
 
 # SpamAssassin's scale. Users' old rules discard mail that scores 10 or more.
 SPAM_POINTS: Final = 5.0
@@ -93,12 +94,13 @@ class Judgement(NamedTuple):
 def scale_for(kind: Kind, ham: int, spam: int) -> Scale:
     if kind != "adaptive":
         return Scale(threshold=math.log(999), even=0, slope=1)
-    # Scores lean toward the label with more lessons. The threshold follows them up all the way,
-    # but down only a little, and starts high while there is little ham to recognise.
-    lean = max(math.log((spam + 20) / (ham + 20)), -0.5)
-    threshold = 0.56 + 0.2 * lean + 16 / (ham + 10)
-    even = 0.15 + 0.23 * math.log((spam + 3) / (ham + 3)) if ham or spam else 0
-    return Scale(threshold, min(even, threshold), slope=6.5)
+    # Scores lean toward the label with more lessons. The threshold follows them, though only
+    # so far down, and starts high while there is little ham to recognise.
+    lean = max(math.log((spam + 20) / (ham + 20)), -2)
+    threshold = 0.71 + 0.12 * lean + 11 / (ham + 10)
+    # The probability takes the lessons' mix of labels for that of the mail to come.
+    even = 0.05 + 0.08 * math.log((spam + 3) / (ham + 3)) if ham or spam else 0
+    return Scale(threshold, even, slope=6.5)
 
 
 def lessons_missing(ham: int, spam: int) -> dict[str, int]:
@@ -170,18 +172,33 @@ def may_teach_itself(verdict: str | None, points: float | None) -> bool:
 
 
 def is_near_copy(digest: Digest, others: Sequence[Digest]) -> bool:
-    """Both the text and its opening must match, since a shared footer is enough for the first."""
     features = field_features([digest, *others])
 
-    def overlap(other: int, field: int) -> float:
+    def fields_overlap(other: int, field: int) -> float:
         mine, theirs = (features.message(index).segment(field) for index in (0, other))
-        shared = len(np.intersect1d(mine, theirs, assume_unique=True))
-        return shared / (len(mine) + len(theirs) - shared)
+        return _overlap(set(mine.tolist()), set(theirs.tolist()))
 
-    return any(
-        min(overlap(other, TEXT), overlap(other, OPENING)) >= NEAR_COPY_OVERLAP
-        for other in range(1, features.messages)
-    )
+    for number, other in enumerate(others, 1):
+        # Two short notes under one long footer are alike too, but not in their subjects.
+        needed = (
+            NEAR_COPY_OVERLAP
+            if subjects_match(digest.subject, other.subject)
+            else SAME_TEXT_OVERLAP
+        )
+        if (
+            fields_overlap(number, TEXT) >= needed
+            and fields_overlap(number, OPENING) >= NEAR_COPY_OVERLAP
+        ):
+            return True
+    return False
+
+
+def subjects_match(one: str, other: str) -> bool:
+    return _overlap(set(one.lower().split()), set(other.lower().split())) >= 1 / 3
+
+
+def _overlap(some: Set[object], others: Set[object]) -> float:
+    return len(some & others) / max(len(some | others), 1)
 
 
 class Choice(NamedTuple):

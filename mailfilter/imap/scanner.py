@@ -144,7 +144,10 @@ class Scanner:
         for message in known.values():
             for copy in message.copies:
                 uids[copy.folder].append(copy.uid)
-        return {name: self.link.open(name).marks(uids[name]) for name in uids.keys() & self.link.statuses}
+        return {
+            name: self.link.open(name).marks(uids[name])
+            for name in uids.keys() & self.link.statuses
+        }
 
     def _commit_arrivals(
         self,

@@ -56,6 +56,10 @@ class Digest(NamedTuple):
         """The kept values of a header, topmost first. `name` is in lower case."""
         return [rest.partition("\n")[0] for rest in f"\n{self.headers}".split(f"\n{name} ")[1:]]
 
+    def first_header(self, name: str) -> str:
+        start = f"\n{self.headers}".find(f"\n{name} ")
+        return self.headers[start + len(name) + 1 :].partition("\n")[0] if start >= 0 else ""
+
     def measure(self, name: str) -> int:
         return int(self.measures.partition(f"{name}=")[2].partition(" ")[0] or 0)
 

@@ -17,11 +17,11 @@ MARKUP_TAGS: Final = 60
 MIN_CAMOUFLAGED_CHARS: Final = 200
 
 _BLOCK_TAG: Final = re.compile(
-    r"<(?=/?(?:p|div|br|t[dhr]|li|h[1-6r]|table|center|blockquote|option|pre|img)\b)", re.I
+    r"<(?=/?+(?ai:br|p|div|t[dhr]|li|h[1-6r]|table|center|blockquote|option|pre|img)\b)"
 )
-_FORMATTING_TAG: Final = re.compile(
-    r"(?<=[</])(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.I
-)
+_FORMATTING: Final = r"(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])"
+_FORMATTING_START: Final = re.compile(f"<(?ai:{_FORMATTING})")
+_FORMATTING_END: Final = re.compile(f"</(?ai:{_FORMATTING})")
 _START_TAG: Final = re.compile(r"<([a-z][^<>]{0,60})")
 _GONE: Final = re.compile(
     r"display\s*:\s*none|visibility\s*:\s*hidden|opacity\s*:\s*0(?:\.0\d*)?(?![.\d])"
@@ -49,7 +49,7 @@ def read_html(source: str) -> Page:
         source = "<".join(source.split("<", MAX_TAGS)[:MAX_TAGS])
     markup = " ".join(_START_TAG.findall(source[:4000].lower())[:MARKUP_TAGS])
     if tags > MAX_TAGS_WITH_FORMATTING:
-        source = _FORMATTING_TAG.sub("span", source)
+        source = _FORMATTING_END.sub("</span", _FORMATTING_START.sub("<span", source))
     # Block tags part words. Inline ones, as in "pi<b>ll</b>s", do not.
     tree = LexborHTMLParser(_BLOCK_TAG.sub(" <", source))
     links = [

@@ -27,6 +27,7 @@ MAX_LINKS: Final = 40
 HEADER_VALUE_CHARS: Final = 300
 ADDRESS_LIST_CHARS: Final = 2000
 HEADERS_CHARS: Final = 8000
+HEADER_REPEATS: Final = 12
 TEXT_START_CHARS: Final = 3000
 TEXT_END_CHARS: Final = 1000
 HIDDEN_CHARS: Final = 300
@@ -43,19 +44,22 @@ _SUBJECT_TAGS: Final = re.compile(
 _NOT_THE_SENDERS: Final = re.compile(
     # Other filters' verdicts, and ours.
     r"(?:x-)?(?:.*(?:spam|junk|bogo|virus|scanner|phish|crm114|razor|pyzor|dcc-|amavis|sieve)"
-    r"|mailfilter|barracuda|proofpoint|forefront|microsoft-|ms-exchange-organization|ui-"
+    r"|mailfilter|barracuda|proofpoint|forefront|ui-"
     r"|icl-|clx-|mimecast|ironport|vr-|vade|cmae|cnfs|sa-|policyd|greylist|ymailisg|me-vs"
     # What mail stores and clients add, which often tells the folder and so the label.
-    r"|status$|uid|keywords$|imap|mozilla|gmail-|gm-thrid|gm-labels|evolution|label$|tuid"
+    r"|status$|uid|keywords$|imap|mozilla|gmail-|evolution|label$|tuid"
     r"|content-length$|lines$|kmail|getmail|offlineimap|folder|account-key|apple-mail-remote"
     r"|delivery-date$)"
 )
-# Signatures and ids never recur, and a list's headers say one thing ten times over.
+# Signatures and ids never recur, and a list's headers say one thing ten times over. They are most
+# of a modern header block, so they go before the parser spends time on them.
 _NOISE: Final = re.compile(
-    r"arc-|x-google-|x-gm-|x-ms-|x-received|x-forwarded-enc|dkim|domainkey|thread-index"
-    r"|x-original-date|x-provags|autocrypt|x-face|face$"
-    r"|list-(?:post|help|subscribe|archive)|x-beenthere|x-mailman|errors-to|(?:x-)?mailing-list"
+    rb"\n(?i:arc-|dkim|domainkey|thread-index|autocrypt|face:|errors-to|mailing-list"
+    rb"|list-(?:post|help|subscribe|archive)"
+    rb"|x-(?:google-|gm-|ms-|microsoft-|received|forwarded-enc|original-date|provags|face"
+    rb"|beenthere|mailman|mailing-list))[^\n]*+(?:\n[ \t][^\n]*+)*+"
 )
+_ADDRESS_LISTS: Final = frozenset({"to", "cc", "bcc"})
 _NO_PAGE: Final = Page("", "", [], "")
 
 
@@ -99,7 +103,7 @@ def parse(raw: bytes) -> Digest:
     links = page.links or _LINK.findall(text)
     parts = ["text/plain"] * len(plain) + ["text/html"] * len(html)
     parts += [f"{part.mimetype[:80]} {part.filename[-80:]}" for part in mail.attachments]
-    recipients = first("to").count("@") + first("cc").count("@")
+    recipients = "".join(headers.get("to", []) + headers.get("cc", [])).count("@")
     fields = (
         identity,
         message_id,
@@ -136,7 +140,7 @@ def _split(raw: bytes) -> tuple[bytes, bytes]:
     head, _, body = normalise(raw).partition(b"\n\n")
     if b">From " in body:
         body = _QUOTED_FROM.sub(b"\nFrom ", body)
-    head = _whole_lines(head, MAX_HEADER_BYTES)
+    head = _whole_lines(_NOISE.sub(b"", b"\n" + head), MAX_HEADER_BYTES)
     body = _whole_lines(body, MAX_BODY_BYTES)
     # Each level of nesting needs a boundary line and a Content-Type. The first is quick to count.
     if body.count(b"\n--") > MAX_PARTS:
@@ -161,16 +165,16 @@ def _decode(data: bytes) -> PyLazyMail | None:
 def _header_key(name: str) -> str:
     """The name in lower case, or nothing for a header that must not be a feature."""
     key = name.strip().lower()[:60]
-    unwanted = _NOT_THE_SENDERS.match(key) or _NOISE.match(key) or len(key.split()) != 1
+    unwanted = _NOT_THE_SENDERS.match(key) or len(key.split()) != 1
     return "" if unwanted else key
 
 
 def _header_lines(headers: dict[str, list[str]]) -> str:
-    lines = []
-    for name, values in headers.items():
-        limit = ADDRESS_LIST_CHARS if name in ("to", "cc", "bcc") else HEADER_VALUE_CHARS
-        for value in values[:12]:
-            lines.append(f"{name} {value[:limit]}")
+    lines = [
+        f"{name} {value[: ADDRESS_LIST_CHARS if name in _ADDRESS_LISTS else HEADER_VALUE_CHARS]}"
+        for name, values in headers.items()
+        for value in values[:HEADER_REPEATS]
+    ]
     return _lines(lines)[:HEADERS_CHARS]
 
 
@@ -183,16 +187,22 @@ def _lines(lines: list[str]) -> str:
 
 
 def _start_and_end(text: str) -> str:
-    window = TEXT_START_CHARS + TEXT_END_CHARS
-    if len(text) > 6 * window:
-        text = f"{text[: 4 * window]} {text[-2 * window :]}"
+    """With white space collapsed. That is slow, so it is done to no more text than is needed."""
+    for slack in (1.3, 4):
+        head, tail = int(slack * TEXT_START_CHARS), int(slack * TEXT_END_CHARS)
+        if len(text) <= head + tail:
+            break
+        start, end = " ".join(text[:head].split()), " ".join(text[-tail:].split())
+        if len(start) >= TEXT_START_CHARS and len(end) >= TEXT_END_CHARS:
+            return start[:TEXT_START_CHARS] + end[-TEXT_END_CHARS:]
     text = " ".join(text.split())
-    return text if len(text) <= window else text[:TEXT_START_CHARS] + text[-TEXT_END_CHARS:]
+    is_short = len(text) <= TEXT_START_CHARS + TEXT_END_CHARS
+    return text if is_short else text[:TEXT_START_CHARS] + text[-TEXT_END_CHARS:]
 
 
 def _identify(message_id: str, sender: str, date: str, subject: str, first_text: str) -> str:
     """Identity, version 1. Frozen: stores find lessons by it, so a change needs a migration."""
-    start = first_text[:4096].encode().translate(None, b" \t\r\n")[:1024]
+    start = first_text[:3000].encode().translate(None, b" \t\r\n")[:1024]
     envelope = "\0".join((message_id, sender, date, subject, "")).replace(" ", "")
     return hashlib.blake2b(
         envelope.encode() + start, digest_size=12, person=b"identity-1"

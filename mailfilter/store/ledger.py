@@ -117,7 +117,7 @@ def count(db: Database, model: int, condition: str, *parameters: object) -> int:
 
 
 def add(db: Database, model: int, row: Row) -> None:
-    db.run("INSERT OR REPLACE INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?)", model, *row)
+    db.run("INSERT INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?)", model, *row)
 
 
 def remove(db: Database, model: int, row: Row) -> None:
@@ -130,10 +130,10 @@ def add_removal(db: Database, model: int, removal: Removal) -> None:
 
 def lessons_after(
     db: Database, model: int, position: int, limit: int
-) -> list[tuple[int, str, bytes, bytes]]:
-    """The position, label, steps and packed Digest of each."""
+) -> list[tuple[int, str, Source, bytes, bytes]]:
+    """The position, label, source, steps and packed Digest of each."""
     return db.run(
-        "SELECT position, label, steps, packed FROM lessons JOIN digests USING (message)"
+        "SELECT position, label, source, steps, packed FROM lessons JOIN digests USING (message)"
         " WHERE model = ? AND position > ? ORDER BY position LIMIT ?",
         model,
         position,

@@ -34,15 +34,14 @@ def remember(
     held = []
     for index, digest in enumerate(digests):
         (message,) = db.run(
-            "INSERT INTO messages (user, identity, message_id, domain, sender, subject,"
-            " authentication, seen) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+            "INSERT INTO messages (user, identity, message_id, sender, subject,"
+            " authentication, seen) VALUES (?, ?, ?, ?, ?, ?, ?)"
             " ON CONFLICT (user, identity) DO UPDATE SET seen = excluded.seen,"
-            " domain = excluded.domain, sender = excluded.sender, subject = excluded.subject"
+            " sender = excluded.sender, subject = excluded.subject"
             " RETURNING id",
             user,
             digest.identity,
             digest.message_id,
-            digest.sender_domain,
             digest.sender,
             digest.subject,
             digest.authentication,
@@ -84,9 +83,7 @@ def erase(db: Database, messages: Iterable[int]) -> None:
     for message in messages:
         if not db.value("SELECT 1 FROM lessons WHERE message = ?", message):
             db.run("DELETE FROM digests WHERE message = ?", message)
-            db.run(
-                "UPDATE messages SET domain = '', sender = '', subject = '' WHERE id = ?", message
-            )
+            db.run("UPDATE messages SET sender = '', subject = '' WHERE id = ?", message)
 
 
 def expire(db: Database, excerpts_before: float) -> None:

@@ -15,7 +15,6 @@ def _version_1(db: "Database") -> None:
             "user": str,
             "identity": str,
             "message_id": str,
-            "domain": str,
             "sender": str,
             "subject": str,
             "authentication": str,
@@ -25,7 +24,7 @@ def _version_1(db: "Database") -> None:
         },
         pk="id",
     ).create_index(["user", "identity"], unique=True)
-    db.table("messages").create_index(["user", "domain", "sender"])
+    db.table("messages").create_index(["user", "sender"])
     db.table("digests").create({"message": int, "packed": bytes}, pk="message")
 
     # `position` counts a model's changes. `floor` is the oldest position that can still be
@@ -58,6 +57,10 @@ def _version_1(db: "Database") -> None:
         pk=("model", "position"),
     ).create_index(["message", "model"], unique=True)
     db.execute("CREATE INDEX guessed_lessons ON lessons (model, label) WHERE source = 'unlabelled'")
+    db.execute(
+        "CREATE INDEX junked_lessons ON lessons (model, position)"
+        " WHERE label = 'spam' AND source = 'user'"
+    )
     db.table("removals").create(
         {
             "model": int,

@@ -7,8 +7,10 @@ from typing import Final, NamedTuple
 
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import addresses_in
-from mailfilter.store import messages
 from mailfilter.store.database import Database
+
+LATELY_JUNKED: Final = 50
+LATELY_JUNKED_PER_DOMAIN: Final = 10
 
 _MESSAGE_ID: Final = re.compile(r"<[^<>\s]+>")
 _SPAM_LESSONS: Final = (
@@ -50,31 +52,33 @@ def standing(db: Database, user: str, digest: Digest) -> Standing:
     )
     row = db.run(
         "SELECT EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key IN (SELECT value FROM"
-        " json_each(?4))), EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key = ?3), count(*),"
+        " json_each(?3))), EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key = ?2), count(*),"
         " count(*) FILTER (WHERE label = 'ham' AND authentication = 'pass' AND source !="
         " 'unlabelled'), max(time) FILTER (WHERE rescue), max(time) FILTER (WHERE label = 'spam'"
         " AND source = 'user' AND authentication != 'fail'), max(time) FILTER (WHERE label ="
         " 'spam' AND source = 'user' AND authentication = 'pass') FROM messages LEFT JOIN"
-        f" {_SPAM_LESSONS} WHERE user = ?1 AND domain = ?2 AND sender = ?3 AND sender != ''",
+        f" {_SPAM_LESSONS} WHERE user = ?1 AND sender = ?2 AND sender != ''",
         user,
-        digest.sender_domain,
         digest.sender,
         json.dumps(parents),
     ).fetchone()
     return Standing._make(value or 0 for value in row)
 
 
-def junked_from(db: Database, user: str, domain: str, newest: int) -> list[Digest]:
-    """What the user themselves junked from a domain."""
-    rows = db.run(
-        f"SELECT packed FROM (SELECT message FROM messages JOIN {_SPAM_LESSONS}"
-        " WHERE user = ?1 AND domain = ?2 AND domain != '' AND label = 'spam' AND source = 'user'"
-        " ORDER BY position DESC LIMIT ?3) JOIN digests USING (message)",
-        user,
-        domain,
-        newest,
-    )
-    return [messages.unpack(packed) for (packed,) in rows]
+def lately_junked(db: Database, model: int) -> dict[str, list[tuple[int, str]]]:
+    """By sender's domain, the id and subject of what the user themselves last called spam."""
+    junked: dict[str, list[tuple[int, str]]] = {}
+    for sender, message, subject in db.run(
+        "SELECT sender, message, subject FROM lessons INDEXED BY junked_lessons"
+        " JOIN messages ON messages.id = message WHERE model = ? AND label = 'spam'"
+        " AND source = 'user' AND sender != '' ORDER BY position DESC LIMIT ?",
+        model,
+        LATELY_JUNKED,
+    ):
+        from_domain = junked.setdefault(sender.rpartition("@")[2], [])
+        if len(from_domain) < LATELY_JUNKED_PER_DOMAIN:
+            from_domain.append((message, subject))
+    return junked
 
 
 def _is_automatic(digest: Digest) -> bool:

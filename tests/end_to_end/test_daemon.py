@@ -39,7 +39,10 @@ def test_the_main_story_on_dovecot(server, trained):
         connections = server.doveadm("-f", "flow", "who", "-1", user).count("imap")
         assert connections == 1 + 3
         status = trained.status()
-        assert (status["daemon"]["running"], status["accounts"]["home"]["state"]) == (True, "watching")
+        assert (status["daemon"]["running"], status["accounts"]["home"]["state"]) == (
+            True,
+            "watching",
+        )
         recent = status["users"]["default"]["recent"]
         assert (recent["caught"], recent["missed"], recent["wrongly_junked"]) == (1, 1, 1)
         assert "returned 1 message" in trained.run("undo", "--since", "1h").out
@@ -49,7 +52,9 @@ def test_the_main_story_on_dovecot(server, trained):
 
 
 def test_the_main_story_on_pymap():
-    result = subprocess.run([sys.executable, "-m", "demo"], cwd=PROJECT, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-m", "demo"], cwd=PROJECT, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("-> Junk") == 2
 
@@ -70,16 +75,22 @@ def test_tls_is_verified(dovecot, site, security):
     site.launch()
     assert "is not trusted" in site.wait_until("error")["accounts"]["home"]["detail"]
     site.stop()
-    site.configure(account_table(port, dovecot.new_user(), security=security, ca_file=str(dovecot.certificate)))
+    site.configure(
+        account_table(port, dovecot.new_user(), security=security, ca_file=str(dovecot.certificate))
+    )
     site.start().stop()
     assert site.log.count("is not trusted") == 1
 
 
 def test_a_wrong_password_is_one_clear_message_and_other_accounts_carry_on(dovecot, site):
-    wrong = account_table(dovecot.port, dovecot.new_user(), name="bad", user="a", password="hunter2")
+    wrong = account_table(
+        dovecot.port, dovecot.new_user(), name="bad", user="a", password="hunter2"
+    )
     site.configure(wrong + account_table(dovecot.port, dovecot.new_user(), user="b"))
     site.launch()
-    wait_for(lambda: [a["state"] for a in site.status()["accounts"].values()] == ["error", "watching"])
+    wait_for(
+        lambda: [a["state"] for a in site.status()["accounts"].values()] == ["error", "watching"]
+    )
     shown = site.run("status").out
     site.stop()
     assert "refused the login" in shown
@@ -91,8 +102,13 @@ def test_a_wrong_password_is_one_clear_message_and_other_accounts_carry_on(dovec
 def test_a_password_with_accents_spaces_and_a_windows_line_end(dovecot, site, source):
     secret = site.folder / "home.password"
     secret.write_bytes("\ufeff pä ss wörd \r\n".encode())
-    keys = {"file": {"password_file": "home.password"}, "command": {"password_command": f"cat {secret}"}}
-    site.configure(account_table(dovecot.port, "accent@example.test", password=None, **keys.get(source, {})))
+    keys = {
+        "file": {"password_file": "home.password"},
+        "command": {"password_command": f"cat {secret}"},
+    }
+    site.configure(
+        account_table(dovecot.port, "accent@example.test", password=None, **keys.get(source, {}))
+    )
     credentials = {"CREDENTIALS_DIRECTORY": str(site.folder)} if source == "credential" else {}
     site.start(env=os.environ | credentials).stop()
 
@@ -118,7 +134,14 @@ def test_oauth2_asks_for_a_token_at_each_connect(site, mechanism):
         config = server.folder / "dovecot.conf"
         config.write_text(config.read_text().replace("oauth2.conf", f"{server.folder}/oauth2.conf"))
         token = site.folder / "token"
-        site.configure(account_table(server.port, "oauth@example.test", password=None, oauth2_token_command=f"cat {token}"))
+        site.configure(
+            account_table(
+                server.port,
+                "oauth@example.test",
+                password=None,
+                oauth2_token_command=f"cat {token}",
+            )
+        )
         with server:
             token.write_text("expired-token\n")
             refused = site.run("doctor", status=1).out
@@ -161,7 +184,9 @@ def test_systemd_hears_ready_watchdog_and_stopping(site, systemd):
 
 def test_the_watchdog_starves_when_a_worker_hangs(dovecot, site, systemd, monkeypatch):
     stuck, released = threading.Event(), threading.Event()
-    monkeypatch.setattr(session.Session, "list_folders", lambda _: (stuck.set(), released.wait(), [])[2])
+    monkeypatch.setattr(
+        session.Session, "list_folders", lambda _: (stuck.set(), released.wait(), [])[2]
+    )
     site.configure(account_table(dovecot.port, dovecot.new_user()))
     crew = supervisor.Crew(load_settings(site.config), lambda: None)
     try:

@@ -11,17 +11,19 @@ import pytest
 from demo.mail import make
 from demo.server import wait_for
 from mailfilter import Filter
-from tests.support.rig import teach_basics
 from tests.support.person import Person
 from tests.support.postfix import Postfix
 from tests.support.programs import SERVICE, account_table, program
+from tests.support.rig import teach_basics
 
 
 @pytest.mark.parametrize("place", ["lmtp", "after-queue", "before-queue"])
 def test_the_whole_loop(root, dovecot, trained, place):
     user = dovecot.new_user()
     with Postfix(place, dovecot) as postfix, Person(dovecot.port, user) as person:
-        trained.configure(postfix.proxy_settings + account_table(dovecot.port, user, action="watch"))
+        trained.configure(
+            postfix.proxy_settings + account_table(dovecot.port, user, action="watch")
+        )
         trained.start()
 
         def deliver(raw, **options):
@@ -38,8 +40,13 @@ def test_the_whole_loop(root, dovecot, trained, place):
 
         # Postfix itself bounces SMTPUTF8 mail when it is the one that speaks to Dovecot 2.3.
         utf8 = ["SMTPUTF8"] * (place == "lmtp")
-        options = {"mail_options": [*utf8, "BODY=8BITMIME", "RET=HDRS"], "rcpt_options": ["NOTIFY=FAILURE"]}
-        assert deliver(make("ham", 100, Subject="Grüße", X_Spam_Flag="YES"), sender="", **options) == ["INBOX"]
+        options = {
+            "mail_options": [*utf8, "BODY=8BITMIME", "RET=HDRS"],
+            "rcpt_options": ["NOTIFY=FAILURE"],
+        }
+        assert deliver(
+            make("ham", 100, Subject="Grüße", X_Spam_Flag="YES"), sender="", **options
+        ) == ["INBOX"]
         assert "status=bounced" not in postfix.log
         trained.stop()
 

@@ -15,7 +15,10 @@ def test_first_start_seeds_from_read_mail_and_junk_and_moves_nothing(empty):
     empty.client.create_folder("Projects")
     filed = empty.receive(make("ham", 100), "Projects", [SEEN], days_old=300)
     unread_spam = empty.receive(make("spam", 100))
-    ignored = [empty.receive(make("ham", 101), "Trash", [SEEN]), empty.receive(make("ham", 102), "Sent", [SEEN])]
+    ignored = [
+        empty.receive(make("ham", 101), "Trash", [SEEN]),
+        empty.receive(make("ham", 102), "Sent", [SEEN]),
+    ]
     empty.sync()
     assert empty.held() == (40, 41)
     assert empty.lesson(filed) == ("ham", "seed")
@@ -56,7 +59,9 @@ def test_with_few_lessons_only_near_copies_from_the_same_domain_are_moved(empty)
     rig.move(rig.deliver(make("sly", 1)), "INBOX", "Junk")
     assert rig.places(rig.deliver(make("sly", 2))) == ["Junk"]
     assert rig.places(rig.deliver(make("sly", 3, From="desk@elsewhere.example"))) == ["INBOX"]
-    assert rig.places(rig.deliver(make("ham", 100, From="desk@seminar-invites.example"))) == ["INBOX"]
+    assert rig.places(rig.deliver(make("ham", 100, From="desk@seminar-invites.example"))) == [
+        "INBOX"
+    ]
 
 
 def test_tens_of_messages_are_enough(empty):
@@ -81,13 +86,19 @@ def test_old_or_filed_mail_is_never_moved(empty):
     rig.move(archived, "Archive", "INBOX")
     imported = rig.deliver(make("spam", 101), days_old=2)
     filed = rig.deliver(make("spam", 102), "Archive")
-    assert [rig.places(raw) for raw in (archived, imported, filed)] == [["INBOX"], ["INBOX"], ["Archive"]]
+    assert [rig.places(raw) for raw in (archived, imported, filed)] == [
+        ["INBOX"],
+        ["INBOX"],
+        ["Archive"],
+    ]
     rig.move(filed, "Archive", "INBOX")
     assert rig.places(filed) == ["INBOX"]
 
 
 def test_the_date_header_is_not_trusted(rig):
-    assert rig.places(rig.deliver(make("spam", 100, Date="Mon, 1 Jan 1990 00:00:00 +0000"))) == ["Junk"]
+    assert rig.places(rig.deliver(make("spam", 100, Date="Mon, 1 Jan 1990 00:00:00 +0000"))) == [
+        "Junk"
+    ]
 
 
 def test_recent_mail_beyond_the_first_scan_is_not_taken_for_a_delivery(empty, monkeypatch):
@@ -98,7 +109,11 @@ def test_recent_mail_beyond_the_first_scan_is_not_taken_for_a_delivery(empty, mo
 
 
 def test_replies_and_correspondents_are_protected_but_sent_mail_is_not_ham(rig):
-    sent = rig.deliver(make("ham", 100, From=rig.username, To=f"A Bank <{BANK}>", Message_ID="<mine@x>"), "Sent", [SEEN])
+    sent = rig.deliver(
+        make("ham", 100, From=rig.username, To=f"A Bank <{BANK}>", Message_ID="<mine@x>"),
+        "Sent",
+        [SEEN],
+    )
     rig.deliver(make("ham", 101, To="away@x.example", Auto_Submitted="auto-replied"), "Sent")
     assert rig.places(rig.deliver(make("spam", 100, From=BANK))) == ["INBOX"]
     assert rig.places(rig.deliver(make("spam", 101, In_Reply_To="<mine@x>"))) == ["INBOX"]
@@ -110,14 +125,18 @@ def test_forgeries_are_not_protected(rig):
     rig.deliver(make("ham", 100, To=f"{BANK}, {rig.username}"), "Sent")
     assert rig.places(rig.deliver(make("spam", 100, From=rig.username))) == ["Junk"]
     forged = make("spam", 101, From=BANK, Authentication_Results=PASS)
-    assert rig.places(rig.deliver(f"Authentication-Results: {FAIL}\r\n".encode() + forged)) == ["Junk"]
+    assert rig.places(rig.deliver(f"Authentication-Results: {FAIL}\r\n".encode() + forged)) == [
+        "Junk"
+    ]
 
 
 def test_an_authenticated_sender_with_several_ham_lessons_is_protected(empty):
     for number in range(100, 103):
         empty.receive(make("ham", number, From=BANK, Authentication_Results=PASS), flags=[SEEN])
     rig = empty.seed(80).sync()
-    assert rig.places(rig.deliver(make("spam", 100, From=BANK, Authentication_Results=PASS))) == ["INBOX"]
+    assert rig.places(rig.deliver(make("spam", 100, From=BANK, Authentication_Results=PASS))) == [
+        "INBOX"
+    ]
     assert rig.events(event="verdict")[-1].detail == "an authenticated sender whose mail you keep"
     assert rig.places(rig.deliver(make("spam", 101, From=BANK))) == ["Junk"]
 

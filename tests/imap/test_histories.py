@@ -6,7 +6,13 @@ from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import Bundle, RuleBasedStateMachine, consumes, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    Bundle,
+    RuleBasedStateMachine,
+    consumes,
+    rule,
+    run_state_machine_as_test,
+)
 
 from demo.mail import make
 from tests.support.person import SEEN
@@ -34,14 +40,22 @@ class Mailbox(RuleBasedStateMachine):
             self.rig.__exit__()
             self.folder.cleanup()
 
-    @rule(target=messages, kind=st.sampled_from(["ham", "spam", "sly", "loud"]), folder=st.sampled_from(FOLDERS[:3]))
+    @rule(
+        target=messages,
+        kind=st.sampled_from(["ham", "spam", "sly", "loud"]),
+        folder=st.sampled_from(FOLDERS[:3]),
+    )
     def mail_arrives(self, kind, folder):
         raw = self.rig.receive(make(kind, 100 + len(self.alive)), folder)
         self.alive[raw] += 1
         self.unobserved.add(raw)
         return raw
 
-    @rule(raw=messages, to=st.sampled_from(FOLDERS), how=st.sampled_from(["move", "copy", "copy without expunge"]))
+    @rule(
+        raw=messages,
+        to=st.sampled_from(FOLDERS),
+        how=st.sampled_from(["move", "copy", "copy without expunge"]),
+    )
     def user_moves(self, raw, to, how):
         # IMAP keeps no record of a place that a message has already left, so the daemon sees
         # each message between two of its moves. Moves of different messages overlap freely.
@@ -90,7 +104,9 @@ class Mailbox(RuleBasedStateMachine):
         assert Counter(raw for folder in FOLDERS for raw in held[folder]) == +self.alive
         for raw in self.alive:
             lesson = self.rig.lesson(raw)
-            assert (lesson[0] if lesson and lesson[1] == "user" else None) == self.last_word.get(raw)
+            assert (lesson[0] if lesson and lesson[1] == "user" else None) == self.last_word.get(
+                raw
+            )
             assert not (self.last_word.get(raw) == "ham" and raw in held["Junk"])
 
 

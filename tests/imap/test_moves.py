@@ -83,7 +83,9 @@ def test_deleting_from_the_inbox_teaches_only_of_trusted_senders(rig):
     assert [read_and_trash(number) for number in (2, 3, 4)] == [None] * 3
     assert read_and_trash(5, flags=[b"Unread"], Authentication_Results=PASS) is None
     assert read_and_trash(6, Authentication_Results=PASS) == ("ham", "kept")
-    junked = rig.deliver(make("receipt", 7, From="orders@bookshop.example", Authentication_Results=PASS))
+    junked = rig.deliver(
+        make("receipt", 7, From="orders@bookshop.example", Authentication_Results=PASS)
+    )
     rig.move(junked, "INBOX", "Junk")
     assert read_and_trash(8, Authentication_Results=PASS) is None
 
@@ -145,7 +147,9 @@ def test_answering_flagging_or_archiving_is_ham_whatever_the_verdict(rig, deed):
 def test_read_mail_is_ham_after_the_settling_time_unless_it_was_doubted(rig):
     rig.configure(action="watch")
     unsure = make("spam", 101, From="team@workshop.example", Subject="Shed key")
-    read, unread, spam, _ = map(rig.deliver, (make("ham", 100), make("ham", 101), make("spam", 100), unsure))
+    read, unread, spam, _ = map(
+        rig.deliver, (make("ham", 100), make("ham", 101), make("spam", 100), unsure)
+    )
     filed = rig.deliver(make("ham", 102), "Archive")
     rig.mark(filed, SEEN, folder="Archive")
     for raw in (read, spam, unsure):

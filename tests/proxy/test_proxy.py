@@ -31,11 +31,16 @@ class Bench:
     def __init__(self, folder, stack):
         self.folder, self._stack = folder, stack
 
-    def start(self, protocol="smtp", hop_protocol="smtp", more="", next_hop=None, listen=None, **hop):
+    def start(
+        self, protocol="smtp", hop_protocol="smtp", more="", next_hop=None, listen=None, **hop
+    ):
         self.hop = self._stack.enter_context(Hop(hop_protocol, **hop))
         self.address, self.protocol = listen or free_port(), protocol
         where = listen if isinstance(listen, str) else f"127.0.0.1:{self.address}"
-        text = f'state_dir = "s"\n[proxy]\nlisten = "{protocol}://{where}"\nnext_hop = "{next_hop or self.hop.url}"\n'
+        text = (
+            f'state_dir = "s"\n[proxy]\nlisten = "{protocol}://{where}"\nnext_hop ='
+            f' "{next_hop or self.hop.url}"\n'
+        )
         settings = parse_settings(text + more, self.folder / "config.toml")
         self.filter = self._stack.enter_context(Filter(settings, lock_seconds=0.1))
         teach_basics(self.filter)
@@ -63,7 +68,9 @@ def bench(tmp_path):
 @pytest.mark.parametrize("hop_protocol", ["smtp", "lmtp"])
 def test_verdict_goes_on_top_forgeries_go_and_the_rest_is_unchanged(bench, protocol, hop_protocol):
     client = bench.start(protocol, hop_protocol)
-    awkward = b".dot\r\n.\r\n..\r\n" + b"long" * 100_000 + b"\r\n\xe9\x00\rcr\r\nX-Spam-Flag: YES\r\n"
+    awkward = (
+        b".dot\r\n.\r\n..\r\n" + b"long" * 100_000 + b"\r\n\xe9\x00\rcr\r\nX-Spam-Flag: YES\r\n"
+    )
     ham, spam = make("ham", 100) + awkward, make("spam", 100)
     assert client.submit(FORGED + ham) == [250]
     assert bench.last.startswith(b"X-Spam-Status: No, score=")
@@ -97,10 +104,14 @@ def test_the_category_is_named_for_sieve(bench):
 
 def test_dkim_still_verifies(bench):
     def openssl(*arguments, key=None):
-        return subprocess.run(["openssl", *arguments], input=key, capture_output=True, check=True).stdout
+        return subprocess.run(
+            ["openssl", *arguments], input=key, capture_output=True, check=True
+        ).stdout
 
     key = openssl("genrsa", "-traditional", "1024")
-    record = b"v=DKIM1; p=" + base64.b64encode(openssl("rsa", "-pubout", "-outform", "DER", key=key))
+    record = b"v=DKIM1; p=" + base64.b64encode(
+        openssl("rsa", "-pubout", "-outform", "DER", key=key)
+    )
     raw = make("spam", 100) + b".leading dot\r\ntrailing space \r\n"
     signature = dkim.sign(raw, b"s", b"example.org", key, canonicalize=(b"simple", b"simple"))
     bench.start().submit(signature + raw)
@@ -130,7 +141,9 @@ def test_what_the_hop_lacks_is_left_out(bench):
     assert bench.hop.commands[1:] == [b"MAIL FROM:<a@b> BODY=8BITMIME"]
 
 
-@pytest.mark.parametrize("end", [b"\n.\n", b"\n.\r\n", b"\r\n.\n", b"\r.\r", b"\r.\r\n", b"\r\n..\r"])
+@pytest.mark.parametrize(
+    "end", [b"\n.\n", b"\n.\r\n", b"\r\n.\n", b"\r.\r", b"\r.\r\n", b"\r\n..\r"]
+)
 def test_bare_line_ends_cannot_smuggle_a_message(bench, end):
     client = bench.start()
     smuggled = b"MAIL FROM:<evil@x>\r\nRCPT TO:<victim@x>\r\nDATA\r\nhello\r\n"
@@ -150,7 +163,11 @@ def test_pipelined_commands_after_a_message_are_not_lost(bench):
 @pytest.mark.parametrize(("protocol", "codes"), [("lmtp", [250, 452, 550]), ("smtp", [451])])
 def test_the_client_hears_the_hop_s_replies(bench, protocol, codes):
     client = bench.start(protocol, "lmtp")
-    bench.hop.replies = {b"RCPT TO:<nobody": b"550 5.1.1 Who?", b".full": b"452 Full", b".gone": b"550 Gone"}
+    bench.hop.replies = {
+        b"RCPT TO:<nobody": b"550 5.1.1 Who?",
+        b".full": b"452 Full",
+        b".gone": b"550 Gone",
+    }
     client.code("MAIL FROM:<a@b>")
     assert client.docmd("RCPT TO:<nobody@x>") == (550, b"5.1.1 Who?")
     assert (client.code("DATA"), client.code("RSET")) == (503, 250)
@@ -194,10 +211,14 @@ def test_each_recipient_is_judged_by_their_own_model(bench, protocol):
     teach_basics(bench.filter, user="ann")
     recipients = ["Ann+shop@Example.Test", "bob@example.test", "other@example.test"]
     assert set(client.submit(make("spam", 100), recipients)) == {250}
-    flagged = {to.decode(): b"X-Spam-Flag" in raw for all_to, raw in bench.hop.deliveries for to in all_to}
+    flagged = {
+        to.decode(): b"X-Spam-Flag" in raw for all_to, raw in bench.hop.deliveries for to in all_to
+    }
     assert flagged == dict(zip(recipients, [True, False, True], strict=True))
     bench.hop.replies = {b".bob": b"452 Full"}
-    assert client.submit(make("ham", 100), recipients) == ([250, 452, 250] if protocol == "lmtp" else [451])
+    assert client.submit(make("ham", 100), recipients) == (
+        [250, 452, 250] if protocol == "lmtp" else [451]
+    )
 
 
 def test_rejection_is_opt_in_has_its_own_threshold_and_never_bounces(bench):
@@ -212,7 +233,9 @@ def test_rejection_is_opt_in_has_its_own_threshold_and_never_bounces(bench):
 
 def test_a_loop_back_to_itself_is_detected(bench, caplog):
     port = free_port()
-    assert bench.start(listen=port, next_hop=f"smtp://localhost:{port}").code("MAIL FROM:<a@b>") == 451
+    assert (
+        bench.start(listen=port, next_hop=f"smtp://localhost:{port}").code("MAIL FROM:<a@b>") == 451
+    )
     assert "would loop" in caplog.text
 
 
@@ -256,7 +279,10 @@ def test_unix_sockets_on_both_sides_and_dovecot_refuses_at_rcpt(bench, dovecot):
     user = dovecot.new_user()
     assert client.submit(make("ham", 100), [user, dovecot.new_user()]) == [250, 250]
     assert b"X-Spam-Status: No" in next(dovecot.maildir(user).glob("new/*")).read_bytes()
-    assert (client.code("MAIL FROM:<a@b> SMTPUTF8"), client.code("RCPT TO:<no such@@>")) == (250, 501)
+    assert (client.code("MAIL FROM:<a@b> SMTPUTF8"), client.code("RCPT TO:<no such@@>")) == (
+        250,
+        501,
+    )
 
 
 def test_starttls_to_the_next_hop_is_required_and_verified(bench, tmp_path, caplog):
@@ -272,7 +298,9 @@ def test_starttls_to_the_next_hop_is_required_and_verified(bench, tmp_path, capl
     hop.start()
     url = f"smtp://127.0.0.1:{hop.port}"
     try:
-        assert bench.start(next_hop=url, more='ca_file = "cert.pem"').submit(make("ham", 100)) == [250]
+        assert bench.start(next_hop=url, more='ca_file = "cert.pem"').submit(make("ham", 100)) == [
+            250
+        ]
         untrusted = f'ca_file = "{make_certificate(tmp_path / "other")}"'
         assert bench.start(next_hop=url, more=untrusted).code("MAIL FROM:<a@b>") == 451
     finally:

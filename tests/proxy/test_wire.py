@@ -31,7 +31,9 @@ def test_a_path_is_refused_or_is_one_line(argument):
     assert path is None or not set(path.for_hop(["SIZE"])) & {"\r", "\n", "\0"}
 
 
-@given(soup(b"250 ok\r\n", b"250-more\r\n", b"550 no\r\n", b"354 go\r\n", b"421 bye\r\n", b"25", b"\n"))
+@given(
+    soup(b"250 ok\r\n", b"250-more\r\n", b"550 no\r\n", b"354 go\r\n", b"421 bye\r\n", b"25", b"\n")
+)
 def test_any_lmtp_replies_give_one_sound_reply_per_recipient(replies):
     async def answer(reader, writer):
         writer.write(b"220 hi\r\n250 hi\r\n354 go\r\n" + replies)

@@ -74,13 +74,23 @@ def test_an_unknown_user_gets_the_default_model_and_makes_none(start):
     site = start("allow_tell = true")
     with Filter.open(site.state) as filter_:
         teach_basics(filter_, 1, "ann")
-    assert [spamc(site, SPAM, "-c", "-u", user)[0] for user in ("ann", "stranger", "../x")] == [0, 1, 1]
+    assert [spamc(site, SPAM, "-c", "-u", user)[0] for user in ("ann", "stranger", "../x")] == [
+        0,
+        1,
+        1,
+    ]
     spamc(site, SPAM, "-L", "spam", "-u", "stranger")
-    assert {name: user["spam"] for name, user in site.status()["users"].items()} == {"default": 41, "ann": 1}
+    assert {name: user["spam"] for name, user in site.status()["users"].items()} == {
+        "default": 41,
+        "ann": 1,
+    }
 
 
 def test_exim_s_request_gets_the_verdict_straight_after_the_status(start):
-    reply = ask(start(), b"REPORT SPAMC/1.2\r\nUser: nobody\r\nContent-length: %d\r\n\r\n%s" % (len(SPAM), SPAM))
+    reply = ask(
+        start(),
+        b"REPORT SPAMC/1.2\r\nUser: nobody\r\nContent-length: %d\r\n\r\n%s" % (len(SPAM), SPAM),
+    )
     assert re.match(rb"SPAMD/1.1 0 EX_OK\r\nSpam: True ; \d\.\d / 5\.0\r\n\r\nmailfilter", reply)
 
 
@@ -96,7 +106,9 @@ def test_limits_get_a_refusal_and_a_slow_client_holds_up_nobody(start):
 
 
 def test_only_allowed_networks_are_served(start):
-    assert b"EX_NOPERM" in ask(start('allowed_networks = ["192.0.2.0/24"]'), b"PING SPAMC/1.5\r\n\r\n")
+    assert b"EX_NOPERM" in ask(
+        start('allowed_networks = ["192.0.2.0/24"]'), b"PING SPAMC/1.5\r\n\r\n"
+    )
 
 
 def test_compressed_mail_is_read_and_a_bomb_is_refused():
@@ -107,7 +119,17 @@ def test_compressed_mail_is_read_and_a_bomb_is_refused():
         read_request(io.BytesIO(request + bomb), 100_000)
 
 
-_PIECES = [b"\r\n", b"\n", b"Content-length: ", b"5", b"-1", b"9" * 20, b"Compress: zlib", b":", b"\xc2\xb2"]
+_PIECES = [
+    b"\r\n",
+    b"\n",
+    b"Content-length: ",
+    b"5",
+    b"-1",
+    b"9" * 20,
+    b"Compress: zlib",
+    b":",
+    b"\xc2\xb2",
+]
 
 
 @given(

@@ -93,11 +93,14 @@ small@example.test:{PLAIN}secret::::::userdb_quota_rule=*:messages=1000
 
 def mailboxes(**special_uses):
     return "".join(
-        f'mailbox "{name}" {{\n auto = subscribe\n special_use = \\{use}\n}}\n' for use, name in special_uses.items()
+        f'mailbox "{name}" {{\n auto = subscribe\n special_use = \\{use}\n}}\n'
+        for use, name in special_uses.items()
     )
 
 
-USUAL_FOLDERS = "separator = /\n" + mailboxes(Junk="Junk", Trash="Trash", Sent="Sent", Archive="Archive")
+USUAL_FOLDERS = "separator = /\n" + mailboxes(
+    Junk="Junk", Trash="Trash", Sent="Sent", Archive="Archive"
+)
 
 
 def make_certificate(folder):
@@ -113,7 +116,9 @@ def make_certificate(folder):
 
 
 class Dovecot:
-    def __init__(self, capabilities="", namespace=USUAL_FOLDERS, extra="", mechanisms="plain login"):
+    def __init__(
+        self, capabilities="", namespace=USUAL_FOLDERS, extra="", mechanisms="plain login"
+    ):
         # Not under pytest's own folder, which other users cannot enter.
         self.folder = Path(tempfile.mkdtemp(prefix="dovecot"))
         self.folder.chmod(0o755)

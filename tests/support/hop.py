@@ -35,7 +35,9 @@ class Hop(socketserver.ThreadingTCPServer):
         self.server_close()
 
     def reply_to(self, command, usual=b"250 2.0.0 Ok"):
-        return next((reply for start, reply in self.replies.items() if command.startswith(start)), usual)
+        return next(
+            (reply for start, reply in self.replies.items() if command.startswith(start)), usual
+        )
 
 
 class _Session(socketserver.StreamRequestHandler):
@@ -53,7 +55,10 @@ class _Session(socketserver.StreamRequestHandler):
             hop.commands.append(command)
             usual = b"354 Go" if command == b"DATA" else b"250 2.0.0 Ok"
             if command.startswith((b"EHLO", b"LHLO")):
-                usual = "".join(f"250-{word}\r\n" for word in ("hop", *hop.extensions)).encode() + b"250 HELP"
+                usual = (
+                    "".join(f"250-{word}\r\n" for word in ("hop", *hop.extensions)).encode()
+                    + b"250 HELP"
+                )
             reply = hop.reply_to(command, usual)
             self.say(reply)
             if command.startswith(b"MAIL"):

@@ -63,18 +63,26 @@ class Postfix:
             (self.folder / name).mkdir()
         shutil.chown(self.folder / "data", "postfix")
         snippet = (SERVICE / f"postfix-{place}.cf").read_text()
-        snippet = snippet.replace(":10025", f":{filter_port}").replace(":10026", f":{self.return_port}")
+        snippet = snippet.replace(":10025", f":{filter_port}").replace(
+            ":10026", f":{self.return_port}"
+        )
         main = _MAIN.format(folder=self.folder, lmtp_port=dovecot.lmtp_port)
-        master = f"smtp inet n - n - - smtpd\n" if place == "lmtp" else snippet
+        master = "smtp inet n - n - - smtpd\n" if place == "lmtp" else snippet
         (self.folder / "etc/main.cf").write_text(main + snippet * (place == "lmtp"))
-        (self.folder / "etc/master.cf").write_text(master.replace("smtp inet", f"127.0.0.1:{self.port} inet") + _SERVICES)
+        (self.folder / "etc/master.cf").write_text(
+            master.replace("smtp inet", f"127.0.0.1:{self.port} inet") + _SERVICES
+        )
         # The snippet's comment has the matching settings.
-        settings = "".join(line[4:] + "\n" for line in snippet.splitlines() if line.startswith("#   "))
+        settings = "".join(
+            line[4:] + "\n" for line in snippet.splitlines() if line.startswith("#   ")
+        )
         self.proxy_settings = settings.replace("/run/dovecot/lmtp", str(dovecot.lmtp_socket))
 
     def __enter__(self):
         # Postfix waits for a file that was just written to age.
-        subprocess.run(["touch", "-d", "1 minute ago", *(self.folder / "etc").iterdir()], check=True)
+        subprocess.run(
+            ["touch", "-d", "1 minute ago", *(self.folder / "etc").iterdir()], check=True
+        )
         self._run("postfix", "start")
         wait_for(lambda: is_listening(self.port), "Postfix")
         return self

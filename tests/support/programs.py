@@ -71,14 +71,18 @@ class Installation:
         return [*MAILFILTER, "--config", str(self.config), *map(str, arguments)]
 
     def run(self, *arguments, stdin=b"", status=0, **options):
-        result = subprocess.run(self.command(*arguments), input=stdin, capture_output=True, timeout=300, **options)
+        result = subprocess.run(
+            self.command(*arguments), input=stdin, capture_output=True, timeout=300, **options
+        )
         result.out, result.err = result.stdout.decode(errors="replace"), result.stderr.decode()
         assert "Traceback" not in result.err, result.err
         assert status in (None, result.returncode), result.err
         return result
 
     def json(self, *arguments, **options):
-        return [json.loads(line) for line in self.run(*arguments, "--json", **options).out.splitlines()]
+        return [
+            json.loads(line) for line in self.run(*arguments, "--json", **options).out.splitlines()
+        ]
 
     def status(self):
         return self.json("status")[0]
@@ -115,7 +119,9 @@ class Installation:
     def wait_until(self, state, seconds=60):
         def reached():
             status = self.published()
-            return status and all(a["state"] == state for a in status["accounts"].values()) and status
+            return (
+                status and all(a["state"] == state for a in status["accounts"].values()) and status
+            )
 
         try:
             return wait_for(reached, state, seconds)

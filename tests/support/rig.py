@@ -37,7 +37,9 @@ class Rig(Person):
     def __init__(self, server, folder, username=None, **account):
         # Dovecot refuses dates in the future, so the story starts in the past.
         self._offset = -100 * DAY
-        super().__init__(server.port, username or server.new_user(), lambda: time.time() + self._offset)
+        super().__init__(
+            server.port, username or server.new_user(), lambda: time.time() + self._offset
+        )
         self.server, self.folder = server, folder
         self.scanner = self.filter = None
         self.configure(**account)
@@ -51,7 +53,10 @@ class Rig(Person):
         self.stop()
         if self.filter:
             self.filter.close()
-        text = f'state_dir = "state"\n{top}\n{account_table(self.server.port, self.username, **account)}'
+        text = (
+            "state_dir ="
+            f' "state"\n{top}\n{account_table(self.server.port, self.username, **account)}'
+        )
         settings = parse_settings(text, self.folder / "config.toml")
         self.account = settings.account[0]
         self.filter = Filter(settings, clock=self.clock)
