@@ -56,6 +56,7 @@ def installation(settings: str = "", taught: Sequence[Labelled] = ()) -> Iterato
             site.run("train", *training_options(site, taught))
             shutil.rmtree(site.folder / "mail")
         yield site
+        assert not (site.process and "untagged" in site.log), site.log
 
 
 def training_options(site: Any, mail: Sequence[Labelled]) -> list[str]:

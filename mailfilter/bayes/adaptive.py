@@ -79,7 +79,7 @@ class Adaptive(CountModel):
         bayes, _, weights, _, known = found.terms[:, target]
         shares = (
             bayes / found.bayes_norm[target].repeat(sizes)
-            + weights / found.weight_norm[target].repeat(sizes)
+            + weights * WEIGHT_UNIT / found.weight_norm[target].repeat(sizes)
             + (1 - known) * found.per_unknown[target].repeat(sizes)
         )
         fields = (
@@ -104,11 +104,7 @@ class Adaptive(CountModel):
             shared = (1 - OWN_ERROR) * _error(sign * sum(scores) / _TAUGHT)
             steps += [
                 round(
-                    sign
-                    * RATE
-                    * (OWN_ERROR * _error(sign * score) + shared)
-                    / norm
-                    / WEIGHT_UNIT**2
+                    sign * RATE * (OWN_ERROR * _error(sign * score) + shared) / norm / WEIGHT_UNIT
                 )
                 for score, norm in zip(scores, norms, strict=True)
             ]
@@ -196,9 +192,13 @@ class Adaptive(CountModel):
         sizes = (features.bounds[1:] - features.bounds[:-1]).astype(np.float32)
         padded = sizes + EXTRA_FEATURES
         bayes_norm = sums[1] + DAMPING * padded
-        weight_norm = np.sqrt(padded - sums[3]) / WEIGHT_UNIT
+        weight_norm = np.sqrt(padded - sums[3])
         per_unknown = novelty / padded
-        scores = sums[0] / bayes_norm + sums[2] / weight_norm + (sizes - sums[4]) * per_unknown
+        scores = (
+            sums[0] / bayes_norm
+            + sums[2] * WEIGHT_UNIT / weight_norm
+            + (sizes - sums[4]) * per_unknown
+        )
         return _Evidence(terms, bayes_norm, weight_norm, sums[3], per_unknown, scores)
 
 

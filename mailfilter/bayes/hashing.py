@@ -67,7 +67,7 @@ def hash_words(lines: bytes) -> Words:
 
     is_key = characters.take(before) == _NEWLINE
     keys = is_key.nonzero()[0]
-    line_lengths = np.append(keys[1:], len(hashes)) - keys
+    line_lengths = np.concatenate((keys[1:], [len(hashes)])) - keys
     singles = (hashes + (hashes.take(keys) * _SCATTER).repeat(line_lengths)) * _SPREAD
     pairs = singles.copy()
     pairs[1:] += hashes[:-1] * _SCATTER

@@ -9,12 +9,14 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Final, NamedTuple, Self
 
 from mailfilter.config.load import check_name, find_config, load_settings
 from mailfilter.config.settings import DEFAULT_USER, Settings
-from mailfilter.errors import MailfilterError
+from mailfilter.errors import logging_failure
 from mailfilter.filter import verdict as rules
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.learner import Learner
@@ -32,6 +34,8 @@ from mailfilter.text import printable
 # Later lessons' steps were worked out with the forgotten ones in place. For a few, that hardly
 # matters. For many, only a rebuild gives the model that the remaining lessons would.
 BULK_FORGET: Final = 50
+
+Later = Callable[[Callable[[], None]], object]
 
 log: Final = logging.getLogger(__name__)
 
@@ -111,23 +115,22 @@ class Filter:
         """Remove the message's lessons and erase its excerpt. False if it had no lesson."""
         return self.forget_identities([parse(unwrap(_as_bytes(message))).identity], user) > 0
 
-    def screen(self, message: bytes, users: Sequence[str], via: str) -> list[Judgement | None]:
+    def screen(
+        self, message: bytes, users: Sequence[str], via: str, later: Later | None = None
+    ) -> list[Judgement | None]:
         """Judge mail that is being delivered, for each user, and put that in their history.
 
-        It never raises, since the mail must go on. A failure is logged, and gives None.
+        It never raises, since the mail must go on. A failure is logged, and gives None. If there
+        is a `later`, writing the history is handed to it.
         """
         judgements: list[Judgement | None] = []
-        try:
+        with logging_failure(f"{via}: delivering untagged"):
             batch = self.prepare([parse(message)])
             for user in users:
                 judged = self.judge_batch(batch, user)
-                self.record(batch, judged, user, via)
+                record = partial(self.record, batch, judged, user, via)
+                (later or call)(record)
                 judgements += judged
-        except Exception as error:
-            expected = isinstance(error, MailfilterError)
-            log.error(
-                "%s: delivering untagged: %s", via, error, exc_info=None if expected else error
-            )
         return judgements + [None] * (len(users) - len(judgements))
 
     def prepare(self, digests: Sequence[Digest]) -> Batch:

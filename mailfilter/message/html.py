@@ -1,6 +1,7 @@
 """HTML to what a reader sees, what is hidden from them, and where it links."""
 
 import re
+from itertools import islice
 from typing import Final, NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -10,12 +11,14 @@ MAX_TAGS: Final = 5000
 # The HTML standard reopens every unclosed formatting tag in each new paragraph, so n such
 # tags can make n * n / 4 nodes. Past this many tags they are read as plain spans.
 MAX_TAGS_WITH_FORMATTING: Final = 500
+MAX_LINKS: Final = 40
 MAX_HIDING_RULES: Final = 20
-MAX_SUSPECTS: Final = 200
+MAX_SUSPECTS: Final = 400
 MARKUP_TAGS: Final = 60
 # White lettering on a button or banner is short. Padding is not.
 MIN_CAMOUFLAGED_CHARS: Final = 200
 
+_LINK_ATTRIBUTES: Final = {"a": "href", "img": "src", "form": "action"}
 _BLOCK_TAG: Final = re.compile(
     r"<(?=/?+(?ai:br|p|div|t[dhr]|li|h[1-6r]|table|center|blockquote|option|pre|img)\b)"
 )
@@ -40,6 +43,8 @@ class Page(NamedTuple):
     text: str
     hidden: str
     links: list[str]
+    """The first few."""
+    link_count: int
     markup: str
 
 
@@ -52,9 +57,10 @@ def read_html(source: str) -> Page:
         source = _FORMATTING_END.sub("</span", _FORMATTING_START.sub("<span", source))
     # Block tags part words. Inline ones, as in "pi<b>ll</b>s", do not.
     tree = LexborHTMLParser(_BLOCK_TAG.sub(" <", source))
+    linking = tree.css("a[href],img[src],form[action]")
     links = [
-        node.attrs.get("href") or node.attrs.get("src") or node.attrs.get("action") or ""
-        for node in tree.css("a[href],img[src],form[action]")
+        node.attrs.get(_LINK_ATTRIBUTES[(node.tag or "").lower()]) or ""
+        for node in linking[:MAX_LINKS]
     ]
     selectors = _hiding_selectors(" ".join(node.text() for node in tree.tags("style")))
     tree.strip_tags(["script", "style", "title", "template"])
@@ -62,7 +68,9 @@ def read_html(source: str) -> Page:
     for node in _hidden_nodes(tree, selectors):
         hidden.append(node.text())
         node.decompose(recursive=False)
-    return Page(tree.body.text() if tree.body else "", " ".join(hidden), links, markup)
+    return Page(
+        tree.body.text() if tree.body else "", " ".join(hidden), links, len(linking), markup
+    )
 
 
 def _hiding_selectors(sheet: str) -> list[str]:
@@ -77,24 +85,22 @@ def _hiding_selectors(sheet: str) -> list[str]:
 
 def _hidden_nodes(tree: LexborHTMLParser, selectors: list[str]) -> list[LexborNode]:
     """Innermost first, so that no node is used after its parent has been removed."""
-    verdicts: dict[str, str] = {}
-    by_rule = {node.mem_id for name in selectors for node in tree.css(name)}
-    found = []
-    suspects = 0
-    for node in tree.css(",".join(["body [style],body [hidden],body [color]", *selectors])):
-        style = _style(node)
-        # Generated mail repeats a few styles hundreds of times.
-        if (verdict := verdicts.get(style)) is None:
-            verdict = verdicts[style] = _concealment(style)
-        if node.mem_id in by_rule:
-            verdict = "gone"
-        if not verdict or node.tag in ("html", "body"):
-            continue
-        if verdict == "gone" or _unreadable(node, verdict):
-            found.append(node)
-        if (suspects := suspects + 1) == MAX_SUSPECTS:
-            break
-    return list({node.mem_id: node for node in reversed(found)}.values())
+    nodes = tree.css(",".join(["[style],[hidden],[color]", *selectors]))
+    # Generated mail repeats a few styles hundreds of times, so each is looked at once.
+    styles = [node.attrs.get("style") for node in nodes]
+    suspect = {style for style in set(styles) if not style or _concealment(style.lower())}
+    by_rule = {node.mem_id for node in tree.css(",".join(["[hidden]", *selectors]))}
+    found = {}
+    suspects = (
+        node
+        for node, style in zip(nodes, styles, strict=True)
+        if style in suspect or (by_rule and node.mem_id in by_rule)
+    )
+    for node in islice(suspects, MAX_SUSPECTS):
+        concealment = "gone" if node.mem_id in by_rule else _concealment(_style(node))
+        if concealment and node.tag not in ("html", "body") and _is_unreadable(node, concealment):
+            found[node.mem_id] = node
+    return list(reversed(found.values()))
 
 
 def _style(node: LexborNode) -> str:
@@ -104,8 +110,6 @@ def _style(node: LexborNode) -> str:
         style += f";color:{attributes['color']}"
     if "bgcolor" in attributes:
         style += f";background:{attributes['bgcolor']}"
-    if "hidden" in attributes:
-        style += ";display:none"
     return style.lower()
 
 
@@ -117,7 +121,9 @@ def _concealment(style: str) -> str:
     return "pale" if _PALE.search(style) else ""
 
 
-def _unreadable(node: LexborNode, concealment: str) -> bool:
+def _is_unreadable(node: LexborNode, concealment: str) -> bool:
+    if concealment == "gone":
+        return True
     if concealment == "tiny":
         # Layouts set a zero size on a cell and a real one on what the cell holds.
         return all(child.css_first("[style*=font]") is None for child in node.iter())

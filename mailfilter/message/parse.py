@@ -14,7 +14,7 @@ from typing import Final
 from fast_mail_parser import ParseError, PyLazyMail, parse_email
 
 from mailfilter.message.digest import Digest
-from mailfilter.message.html import Page, read_html
+from mailfilter.message.html import MAX_LINKS, Page, read_html
 
 MAX_HEADER_BYTES: Final = 64 * 1024
 MAX_BODY_BYTES: Final = 256 * 1024
@@ -22,7 +22,6 @@ MAX_BODY_BYTES: Final = 256 * 1024
 READ_LIMIT: Final = 384 * 1024
 # The native parser recurses per level of nesting and overflows its stack on some thousands.
 MAX_PARTS: Final = 100
-MAX_LINKS: Final = 40
 
 HEADER_VALUE_CHARS: Final = 300
 ADDRESS_LIST_CHARS: Final = 2000
@@ -60,7 +59,7 @@ _NOISE: Final = re.compile(
     rb"|beenthere|mailman|mailing-list))[^\n]*+(?:\n[ \t][^\n]*+)*+"
 )
 _ADDRESS_LISTS: Final = frozenset({"to", "cc", "bcc"})
-_NO_PAGE: Final = Page("", "", [], "")
+_NO_PAGE: Final = Page("", "", [], 0, "")
 
 
 def parse(raw: bytes) -> Digest:
@@ -117,8 +116,10 @@ def parse(raw: bytes) -> Digest:
         page.markup,
         " ".join(defects),
         authentication_results,
-        f"size={len(body)} text={len(text)} links={len(links)} recipients={recipients}"
-        f" hops={len(headers.get('received', ()))}",
+        (
+            f"size={len(body)} text={len(text)} links={page.link_count or len(links)}"
+            f" recipients={recipients} hops={len(headers.get('received', ()))}"
+        ),
     )
     return Digest._make([field.replace("\0", " ") for field in fields])
 
@@ -131,7 +132,7 @@ def normalise(raw: bytes) -> bytes:
     """The readable start of a message, with LF line ends and no byte-order mark or mbox line."""
     data = raw[:READ_LIMIT]
     if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        data = data.replace(b"\r", b"" if b"\n" in data else b"\n")
     preamble = _PREAMBLE.match(data)
     return data[preamble.end() :] if preamble else data
 

@@ -151,9 +151,9 @@ class SmtpSession(SMTP):
         self.delivering = False
 
     def hang_up(self, reason: str) -> None:
-        if isinstance(self.transport, asyncio.WriteTransport):
-            self.transport.write(f"421 {reason}\r\n".encode())
-            self.transport.abort()
+        if self.transport and not self.transport.is_closing():
+            self._writer.write(f"421 {reason}\r\n".encode())
+            self._writer.transport.abort()
 
     def data_received(self, data: bytes) -> None:
         self._heard_at = time.monotonic()
@@ -197,6 +197,11 @@ class SmtpSession(SMTP):
     def _set_post_data_state(self) -> None:
         self._transaction, self._forwarded = None, {}
         super()._set_post_data_state()  # type: ignore[no-untyped-call]
+
+    def _reset_timeout(self, duration: float | None = None) -> None:
+        # One timer that checks `_heard_at` is cheaper than a new one at each command.
+        if duration or self._timeout_handle is None:
+            super()._reset_timeout(duration)
 
     def _timeout_cb(self) -> None:
         left = self._heard_at + self._limits.idle_seconds - time.monotonic()

@@ -6,11 +6,13 @@ fails, the message goes on untagged, without any verdict headers that it came wi
 
 import asyncio
 import logging
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Final, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import call
+from typing import Final, NamedTuple, TypeVar
 
 from mailfilter.config.settings import DEFAULT_USER, Proxy
+from mailfilter.errors import logging_failure
 from mailfilter.filter import Filter, Judgement
 from mailfilter.filter.verdict import SPAM_POINTS
 from mailfilter.message.stamp import stamp
@@ -19,10 +21,11 @@ from mailfilter.proxy.loops import LoopDetector
 from mailfilter.proxy.next_hop import NextHop
 from mailfilter.proxy.wire import Path, Reply
 
+Result = TypeVar("Result")
+
 LOOPING: Final = Reply.of(451, "4.4.6 Mail loop: this message keeps coming back to the spam filter")
 REJECTED: Final = Reply.of(550, "5.7.1 Message rejected as spam")
-# Copying more than this takes long enough to hold up the other clients.
-LARGE_BYTES: Final = 1 << 20
+LARGE_BYTES: Final = 100_000
 
 log: Final = logging.getLogger(__name__)
 
@@ -44,12 +47,7 @@ class Relay:
     def __init__(self, filter_: Filter, settings: Proxy) -> None:
         self._filter, self._settings = filter_, settings
         self._loops = LoopDetector()
-        # Judging takes turns at the store anyway. Large messages have a thread of their own.
-        self._small, self._large = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-
-    def close(self) -> None:
-        self._small.shutdown(wait=False)
-        self._large.shutdown(wait=False)
+        self._store_is_sound = False
 
     async def deliver(self, hop: NextHop, transaction: Transaction, data: bytes) -> list[Reply]:
         """A reply for each recipient. `hop` has the transaction open."""
@@ -65,17 +63,19 @@ class Relay:
                 self._filter.settings.user_of(recipient.address) or DEFAULT_USER, []
             ).append(index)
 
-        loop = asyncio.get_running_loop()
-        executor = self._large if len(data) > LARGE_BYTES else self._small
-        message, judgements, payload = await loop.run_in_executor(
-            executor, self._judge, data, list(by_user)
+        users = list(by_user)
+        history: list[Callable[[], None]] = []
+        message, judgements, payload = await _run(
+            len(data), lambda: self._judge(data, users, history)
         )
-        del data
-        if not transaction.is_queued and all(map(self._deserves_rejection, judgements)):
-            log.info("proxy: rejected as spam")
-            return [REJECTED] * len(recipients)
-        if len(by_user) == 1:
-            return await hop.data(payload, len(recipients))
+        try:
+            if not transaction.is_queued and all(map(self._deserves_rejection, judgements)):
+                log.info("proxy: rejected as spam")
+                return [REJECTED] * len(recipients)
+            if len(by_user) == 1:
+                return await hop.data(payload, len(recipients), partial(self._write, history))
+        finally:
+            self._write(history)
 
         # Each user's copy has its own verdict, so each needs a transaction of its own.
         replies: dict[int, Reply] = {}
@@ -84,14 +84,29 @@ class Relay:
             for index in indexes:
                 replies[index] = await hop.rcpt(recipients[index]) if started.ok else started
             if accepted := [index for index in indexes if replies[index].ok]:
-                payload = await loop.run_in_executor(executor, self._payload, message, judgement)
+                payload = await _run(len(data), partial(self._payload, message, judgement))
                 replies.update(zip(accepted, await hop.data(payload, len(accepted)), strict=True))
         return [replies[index] for index in range(len(recipients))]
 
-    def _judge(self, data: bytes, users: list[str]) -> tuple[bytes, list[Judgement | None], bytes]:
+    def _judge(
+        self, data: bytes, users: list[str], history: list[Callable[[], None]]
+    ) -> tuple[bytes, list[Judgement | None], bytes]:
+        def later(write: Callable[[], None]) -> None:
+            """While the store is sound, history is written as the next hop reads the message."""
+            with self._filter.db.writing(durable=False):
+                (history.append if self._store_is_sound else call)(write)
+            self._store_is_sound = True
+
         message = wire.unstuffed(data)
-        judgements = self._filter.screen(message, users, "proxy")
+        judgements = self._filter.screen(message, users, "proxy", later)
         return message, judgements, self._payload(message, judgements[0])
+
+    def _write(self, history: list[Callable[[], None]]) -> None:
+        while history:
+            self._store_is_sound = False
+            with logging_failure("proxy: cannot write history"):
+                history.pop(0)()
+                self._store_is_sound = True
 
     def _payload(self, message: bytes, judgement: Judgement | None) -> bytes:
         headers = judgement.headers() if judgement else []
@@ -103,3 +118,9 @@ class Relay:
         if limit is None or judgement is None or judgement.verdict != "spam":
             return False
         return judgement.ready and SPAM_POINTS + judgement.margin >= limit
+
+
+async def _run(size: int, work: Callable[[], Result]) -> Result:
+    """A large message would hold up the other clients. For a small one, a thread costs more time
+    than the work does."""
+    return await asyncio.to_thread(work) if size > LARGE_BYTES else work()

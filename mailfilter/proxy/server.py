@@ -72,7 +72,6 @@ class ProxyServer:
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._serve())
-        self._relay.close()
 
     async def _serve(self) -> None:
         server = await self._loop.create_server(

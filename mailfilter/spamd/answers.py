@@ -6,6 +6,7 @@ from typing import Final
 from mailfilter.config.settings import DEFAULT_USER
 from mailfilter.errors import StoreError
 from mailfilter.filter import Filter, Judgement
+from mailfilter.filter.core import Later
 from mailfilter.filter.verdict import LABELS, SPAM_POINTS
 from mailfilter.message.stamp import header_block, stamp
 from mailfilter.spamd.protocol import Refusal, Request, verdict_reply
@@ -14,7 +15,8 @@ from mailfilter.store import ledger
 log: Final = logging.getLogger(__name__)
 
 
-def answer(filter_: Filter, request: Request, *, allow_tell: bool) -> bytes:
+def answer(filter_: Filter, request: Request, later: Later, *, allow_tell: bool) -> bytes:
+    """`later` takes work that the client need not wait for."""
     if request.verb == "PING":
         return b"SPAMD/1.5 0 PONG\r\n"
     if request.verb == "TELL":
@@ -25,7 +27,7 @@ def answer(filter_: Filter, request: Request, *, allow_tell: bool) -> bytes:
         user = _user(filter_, request)
     except StoreError:
         user = DEFAULT_USER
-    (judgement,) = filter_.screen(request.message, [user], "spamd")
+    (judgement,) = filter_.screen(request.message, [user], "spamd", later)
     return verdict_reply(
         request,
         spam=judgement is not None and judgement.verdict == "spam",
