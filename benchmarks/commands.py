@@ -23,6 +23,7 @@ from benchmarks.peers import Bogofilter
 from demo.mail import make
 from mailfilter import Filter
 from mailfilter.filter.learner import SNAPSHOT_AFTER_CHANGES
+from tests.support.hostile import HOSTILE
 
 
 def _listing(*folders: Path) -> bytes:
@@ -157,6 +158,16 @@ def other_commands(corpora: Sequence[Corpus]) -> None:
         )
 
 
+def hostile(_: Sequence[Corpus]) -> None:
+    with installation(taught=[(label, make(label, 1)) for label in ("ham", "spam")]) as site:
+        times = {}
+        for name, build in HOSTILE.items():
+            (site.folder / "message").write_bytes(build())
+            times[name] = process_seconds(site.command("classify", site.folder / "message"))
+    for name in sorted(times, key=times.__getitem__)[-4:]:
+        row(f"classify, {name}", f"{times[name]:.2f} s")
+
+
 def _newsletter(number: int) -> bytes:
     sentences = make("newsletter", number).decode().partition("\r\n\r\n")[2].split("\r\n")
     cell = (
@@ -187,6 +198,7 @@ def _with_attachment(number: int) -> bytes:
 BENCHMARKS = {
     "classify": classify,
     "train": train,
+    "hostile": hostile,
     "one-message": one_message,
     "other-commands": other_commands,
 }

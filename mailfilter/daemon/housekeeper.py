@@ -1,5 +1,6 @@
 """The thread that keeps the store bounded and its snapshots fresh."""
 
+import ctypes
 import logging
 import threading
 import time
@@ -12,6 +13,12 @@ SNAPSHOT_SECONDS: Final = 60.0
 TRIM_SECONDS: Final = 6 * 3600.0
 
 log: Final = logging.getLogger(__name__)
+
+
+def return_free_memory() -> None:
+    """glibc keeps what each thread has freed, which after seeding is some 10 MB an account."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Housekeeper:
@@ -43,6 +50,7 @@ class Housekeeper:
                 if str(error) != trouble:
                     log.error("upkeep: %s", error, exc_info=not isinstance(error, MailfilterError))
                 trouble = str(error)
+            return_free_memory()
             self.last_beat = time.monotonic()
             if self._stopping.wait(SNAPSHOT_SECONDS):
                 return

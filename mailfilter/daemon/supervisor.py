@@ -13,7 +13,7 @@ from mailfilter.config.credentials import check_files
 from mailfilter.config.load import load_settings
 from mailfilter.config.settings import Settings
 from mailfilter.daemon import presence, systemd
-from mailfilter.daemon.housekeeper import Housekeeper
+from mailfilter.daemon.housekeeper import Housekeeper, return_free_memory
 from mailfilter.errors import ConfigError, MailfilterError, StoreError
 from mailfilter.filter import Filter, upkeep
 
@@ -116,6 +116,7 @@ def run(config: Path | None) -> None:
                 if event == signal.SIGHUP:
                     crew = _reloaded(crew, config, lambda: events.put(0))
                 if event is not None:
+                    return_free_memory()
                     _publish(crew, started)
                 if watchdog:
                     feed_watchdog(crew)

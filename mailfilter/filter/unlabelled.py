@@ -41,7 +41,7 @@ def teach_unlabelled(
         documents += [features.segment(index) for index in range(features.messages)]
     beliefs = guess_labels(documents, [labels.index(label) for label, _ in known], len(labels))
 
-    # The model reads mail in another way than these rounds do, so its agreement is a second opinion.
+    # The model reads mail in another way than those rounds, so its agreement is a second opinion.
     with filter_.db.exclusive():
         model = filter_.learner(user, task).model
         opinions = [

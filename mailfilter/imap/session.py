@@ -9,6 +9,7 @@ import imaplib
 import ssl
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Final
 
 from imapclient import IMAPClient
@@ -86,10 +87,9 @@ class Session:
 
     def list_folders(self) -> list[Listed]:
         """The user's own. Mail in shared folders is not theirs to learn from."""
-        foreign: tuple[str, ...] = ()
-        if self.can("NAMESPACE"):
-            spaces = self._client.namespace()
-            foreign = tuple(prefix for group in spaces[1:] for prefix, _ in group or () if prefix)
+        foreign = tuple(
+            prefix for group in self._namespaces[1:] for prefix, _ in group or () if prefix
+        )
         return [
             Listed(
                 name,
@@ -101,7 +101,7 @@ class Session:
         ]
 
     def create(self, name: str) -> None:
-        personal = self._client.namespace()[0] if self.can("NAMESPACE") else None
+        personal = self._namespaces[0]
         prefix, delimiter = personal[0] if personal else ("", "/")
         path = prefix + name.removeprefix(prefix).replace("/", delimiter or "/")
         self._client.create_folder(path)
@@ -237,6 +237,11 @@ class Session:
         self._note_changes()
         changed, self._changed = self._changed, False
         return changed
+
+    @cached_property
+    def _namespaces(self) -> Any:
+        """The user's own, then other users' and shared ones. Each is None or (prefix, delimiter)s."""
+        return self._client.namespace() if self.can("NAMESPACE") else [None]
 
     @property
     def _untagged(self) -> dict[str, object]:

@@ -27,7 +27,7 @@ from mailfilter.text import printable
 # IDLE is only a hint, and a dead connection looks like a quiet one until we write to it. So each
 # wait is short, and shorter still just after news, when a notice is likeliest to be missed.
 SHORTEST_WAIT: Final = 0.5
-LONGEST_WAIT: Final = 30.0
+LONGEST_WAIT: Final = 40.0
 WAIT_WITHOUT_IDLE: Final = 5.0
 SURVEY_SECONDS_PER_FOLDER: Final = 1.0
 # News is often followed by more, which should not have to wait for a survey.

@@ -8,9 +8,9 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 # Tree building is quadratic in the depth of nesting, which the number of tags bounds.
 MAX_TAGS: Final = 5000
-# The HTML standard reopens every unclosed formatting tag in each new paragraph, so n such
-# tags can make n * n / 4 nodes. Past this many tags they are read as plain spans.
-MAX_TAGS_WITH_FORMATTING: Final = 500
+# The HTML standard copies every unclosed formatting tag into each new paragraph, which can take
+# memory of the number of tags times the length. Past this, they are read as plain spans.
+MAX_TAGS_TIMES_LENGTH: Final = 10_000_000
 MAX_LINKS: Final = 40
 MAX_HIDING_RULES: Final = 20
 MAX_SUSPECTS: Final = 400
@@ -18,11 +18,10 @@ MARKUP_TAGS: Final = 60
 # White lettering on a button or banner is short. Padding is not.
 MIN_CAMOUFLAGED_CHARS: Final = 200
 
-_LINK_ATTRIBUTES: Final = {"a": "href", "img": "src", "form": "action"}
 _BLOCK_TAG: Final = re.compile(
     r"<(?=/?+(?ai:br|p|div|t[dhr]|li|h[1-6r]|table|center|blockquote|option|pre|img)\b)"
 )
-_FORMATTING: Final = r"(?:b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])"
+_FORMATTING: Final = r"(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])"
 _FORMATTING_START: Final = re.compile(f"<(?ai:{_FORMATTING})")
 _FORMATTING_END: Final = re.compile(f"</(?ai:{_FORMATTING})")
 _START_TAG: Final = re.compile(r"<([a-z][^<>]{0,60})")
@@ -53,14 +52,14 @@ def read_html(source: str) -> Page:
     if tags > MAX_TAGS:
         source = "<".join(source.split("<", MAX_TAGS)[:MAX_TAGS])
     markup = " ".join(_START_TAG.findall(source[:4000].lower())[:MARKUP_TAGS])
-    if tags > MAX_TAGS_WITH_FORMATTING:
+    if tags * len(source) > MAX_TAGS_TIMES_LENGTH:
         source = _FORMATTING_END.sub("</span", _FORMATTING_START.sub("<span", source))
     # Block tags part words. Inline ones, as in "pi<b>ll</b>s", do not.
     tree = LexborHTMLParser(_BLOCK_TAG.sub(" <", source))
-    linking = tree.css("a[href],img[src],form[action]")
+    linking = tree.css("a[href],span[href],img[src],form[action]")
+    attributes = (node.attrs for node in linking[:MAX_LINKS])
     links = [
-        node.attrs.get(_LINK_ATTRIBUTES[(node.tag or "").lower()]) or ""
-        for node in linking[:MAX_LINKS]
+        found.get("href") or found.get("src") or found.get("action") or "" for found in attributes
     ]
     selectors = _hiding_selectors(" ".join(node.text() for node in tree.tags("style")))
     tree.strip_tags(["script", "style", "title", "template"])

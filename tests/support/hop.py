@@ -17,7 +17,7 @@ class Delivery(NamedTuple):
 
 
 class Hop(socketserver.ThreadingTCPServer):
-    """`replies` maps the start of a command, or "." and a recipient, to a reply. None is silence."""
+    """`replies` maps a command's start, or "." and a recipient, to a reply. None is silence."""
 
     daemon_threads = allow_reuse_address = True
     request_queue_size = 128

@@ -49,14 +49,12 @@ class Rig(Person):
         self.filter.close()
         super().__exit__()
 
-    def configure(self, top="", **account):
+    def configure(self, top="", port=None, **account):
+        port = port or self.server.port
         self.stop()
         if self.filter:
             self.filter.close()
-        text = (
-            "state_dir ="
-            f' "state"\n{top}\n{account_table(self.server.port, self.username, **account)}'
-        )
+        text = f'state_dir = "state"\n{top}\n{account_table(port, self.username, **account)}'
         settings = parse_settings(text, self.folder / "config.toml")
         self.account = settings.account[0]
         self.filter = Filter(settings, clock=self.clock)
