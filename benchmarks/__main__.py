@@ -1,4 +1,4 @@
-"""python -m benchmarks NAME CORPUS...   A corpus is a folder with an `index` of `label path` lines."""
+"""Run a benchmark. A corpus is a folder with an `index` of `label path` lines."""
 
 import argparse
 from pathlib import Path

@@ -3,12 +3,14 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Final
 from unittest.mock import patch
 
 from benchmarks.accuracy import Examples, shuffled
 from benchmarks.corpus import Corpus, row
-from mailfilter.bayes import Adaptive, Categorical, Gaussian, adaptive, features
+from mailfilter.bayes import Adaptive, adaptive, features
+from mailfilter.bayes.attributes import Categorical, Gaussian
 from mailfilter.bayes.message_attributes import (
     discrete_attributes,
     numeric_attributes,
@@ -36,7 +38,7 @@ _ATTRIBUTES: Final[dict[str, tuple[Callable[[], Any], Callable[[Digest], Any]]]]
     "numbers in ranges": (Categorical, ranged_attributes),
     "numbers as normal distributions": (Gaussian, numeric_attributes),
 }
-# The most that attributes may move a score by. A third of it, and three times it, did no better.
+# The most that attributes may move a score by.
 _ATTRIBUTE_WEIGHT: Final = 0.1
 
 
@@ -51,10 +53,21 @@ def _scores(examples: Examples) -> list[float]:
     return scores
 
 
-def _attribute_scores(
-    examples: Examples, model: Any, attributes_of: Callable[[Digest], Any]
+def _scores_without(field: str, examples: Examples) -> list[float]:
+    return _scores([(label, digest._replace(**{field: ""})) for label, digest in examples])
+
+
+def _scores_with(
+    kind: Callable[[], Any], attributes_of: Callable[[Digest], Any], examples: Examples
 ) -> list[float]:
-    scores = []
+    pairs = zip(_scores(examples), _attribute_scores(kind, attributes_of, examples), strict=True)
+    return [score + _ATTRIBUTE_WEIGHT * math.tanh(log_odds / 4) for score, log_odds in pairs]
+
+
+def _attribute_scores(
+    kind: Callable[[], Any], attributes_of: Callable[[Digest], Any], examples: Examples
+) -> list[float]:
+    model, scores = kind(), []
     for label, digest in examples:
         attributes = attributes_of(digest)
         scores.append(
@@ -87,24 +100,10 @@ def ablation(corpora: Sequence[Corpus]) -> None:
         with patch.object(*change):
             report(name, _scores)
     for field in _BLANKED:
-        blank = {field: ""}
-        report(
-            f"no {field}",
-            lambda examples: _scores([(label, d._replace(**blank)) for label, d in examples]),
-        )
-    for name, (kind, attributes_of) in _ATTRIBUTES.items():
-
-        def alone(examples: Examples) -> list[float]:
-            return _attribute_scores(examples, kind(), attributes_of)  # noqa: B023
-
-        def added(examples: Examples) -> list[float]:
-            pairs = zip(_scores(examples), alone(examples), strict=True)
-            return [
-                score + _ATTRIBUTE_WEIGHT * math.tanh(log_odds / 4) for score, log_odds in pairs
-            ]
-
-        report(f"{name} alone", alone)
-        report(f"with {name}", added)
+        report(f"no {field}", partial(_scores_without, field))
+    for name, form in _ATTRIBUTES.items():
+        report(f"{name} alone", partial(_attribute_scores, *form))
+        report(f"with {name}", partial(_scores_with, *form))
 
 
 BENCHMARKS = {"ablation": ablation}

@@ -161,7 +161,7 @@ def calibration(corpora: Sequence[Corpus]) -> None:
 
 
 def near_copies(corpora: Sequence[Corpus]) -> None:
-    """Real pairs of near-copies that a model gets wrong. The first is corrected, then the second judged.
+    """Of real pairs of near-copies, the first is corrected and then the second is judged.
 
     Mistakes are rare, above all junked ham, so many small models each give a few. And when a
     model is right about a pair, a user who disagrees with it is the hardest case of all.

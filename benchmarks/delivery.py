@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -27,9 +28,7 @@ def spamd(corpora: Sequence[Corpus]) -> None:
     port = free_port()
 
     def milliseconds(ask: Callable[[str, bytes], object], start: int, end: int) -> list[float]:
-        times = [
-            1e3 * seconds(lambda message=message: ask(*message)) for message in mail[start:end]
-        ]  # type: ignore[misc]
+        times = [1e3 * seconds(partial(ask, *message)) for message in mail[start:end]]
         return [float(value) for value in np.percentile(times, [50, 99])]
 
     with (

@@ -87,7 +87,7 @@ def _after_notice(
     *,
     bare: bool = False,
 ) -> float:
-    """Milliseconds from the IDLE notice until `done`. If `bare`, the watching client does the job."""
+    """Milliseconds from another client's IDLE notice to `done`. If `bare`, it does the job."""
     with Person(server.port, person.username) as watcher, ThreadPoolExecutor(1) as pool:
         first = watcher.client.select_folder(folder, readonly=not bare)[b"UIDNEXT"]
         # Long enough for the daemon to be waiting in IDLE, rather than about to look anyway.
@@ -132,10 +132,7 @@ def latency(corpora: Sequence[Corpus]) -> None:
                     "--spam",
                     site.write("spam", [make("spam", number) for number in range(40)]),
                 )
-                wait_for(
-                    lambda site=site: not _stored(site, "SELECT sum(to_index) FROM folders"),
-                    seconds=120,
-                )  # type: ignore[misc]
+                _wait_for_index(site)
                 moves = [
                     _after_notice(server, person, "INBOX", spam, _junk_changed(server, person))
                     for _ in range(SAMPLES)
@@ -149,6 +146,10 @@ def latency(corpora: Sequence[Corpus]) -> None:
                         f"bare {floor:.0f} ms",
                         f"{ours - floor:+.0f} ms",
                     )
+
+
+def _wait_for_index(site: Any) -> None:
+    wait_for(lambda: not _stored(site, "SELECT sum(to_index) FROM folders"), seconds=120)
 
 
 def _lesson_latency(server: Any, person: Any, site: Any) -> float:

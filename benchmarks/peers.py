@@ -5,6 +5,7 @@ import json
 import subprocess
 import tempfile
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 from typing import Final, Protocol
 
@@ -98,7 +99,7 @@ class Rspamd(_Running):
         children = [
             Path(f"/proc/{pid}/task/{pid}/children").read_text().split() for pid in self.pids
         ]
-        return sum(resident_mb(int(pid)) for group in (self.pids, *children) for pid in group)
+        return sum(resident_mb(int(pid)) for pid in chain(map(str, self.pids), *children))
 
 
 class SpamAssassin(_Running):

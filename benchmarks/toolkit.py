@@ -85,7 +85,7 @@ def _category_quality(filter_: Filter, test: Sequence[tuple[str, Digest]]) -> tu
 
 
 def unlabelled(corpora: Sequence[Corpus]) -> None:
-    """Half of the mail is for testing. Of the other half, all but a few messages lose their labels."""
+    """Half of the mail is for testing. Of the other half, all but a few lose their labels."""
     row(
         "",
         "labels a class",

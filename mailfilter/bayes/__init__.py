@@ -1,8 +1,6 @@
 """Naive Bayes models and their features. NumPy only: no I/O and no clock."""
 
 from mailfilter.bayes.adaptive import Adaptive
-from mailfilter.bayes.attributes import Categorical, Gaussian
-from mailfilter.bayes.features import Features
 from mailfilter.bayes.textbook import Bernoulli, Multinomial
 
-__all__ = ["Adaptive", "Bernoulli", "Categorical", "Features", "Gaussian", "Multinomial"]
+__all__ = ["Adaptive", "Bernoulli", "Multinomial"]

@@ -42,12 +42,6 @@ class Features(NamedTuple):
     segments: int
     """Per message."""
 
-    @classmethod
-    def of_slots(cls, documents: Sequence[Sequence[int]]) -> "Features":
-        """For the textbook models: each document as the numbers of its words."""
-        slots = np.array([slot for document in documents for slot in document], np.uint32)
-        return cls(slots, np.array([0, *accumulate(map(len, documents))]), 1)
-
     @property
     def messages(self) -> int:
         return (len(self.bounds) - 1) // self.segments

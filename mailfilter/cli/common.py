@@ -126,7 +126,7 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], object]]
         return
     from tqdm import tqdm
 
-    with tqdm(desc=label, total=total, unit=" messages", leave=False, ncols=79) as bar:
+    with tqdm(desc=label, total=total, unit=" messages", leave=False, ncols=79, nrows=24) as bar:
         yield bar.update
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple, TypeVar
 
-from mailfilter.bayes import Adaptive, Bernoulli, Features, Multinomial
+from mailfilter.bayes import Adaptive, Bernoulli, Multinomial
+from mailfilter.bayes.features import Features
 from mailfilter.bayes.model import CountModel
 from mailfilter.config.settings import Kind
 from mailfilter.message.digest import Digest

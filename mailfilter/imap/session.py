@@ -6,6 +6,7 @@ OSError (the connection is unusable).
 """
 
 import imaplib
+import socket
 import ssl
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -240,7 +241,7 @@ class Session:
 
     @cached_property
     def _namespaces(self) -> Any:
-        """The user's own, then other users' and shared ones. Each is None or (prefix, delimiter)s."""
+        """Own, other users' and shared. Each is None or pairs of prefix and delimiter."""
         return self._client.namespace() if self.can("NAMESPACE") else [None]
 
     @property
@@ -264,6 +265,8 @@ def _connect(account: Account) -> Any:
         ssl_context=context,
         timeout=SILENCE_SECONDS,
     )
+    # IMAPClient sends a SEARCH in two writes, and the second would wait 40 ms for an ACK.
+    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     client.normalise_times = False
     # At the level that IMAPClient sets, imaplib formats every line for its log, secrets included.
     client._imap.debug = 0

@@ -21,10 +21,10 @@ class Role(StrEnum):
 KNOWN_NAMES: Final = {
     role: names.split("|")
     for role, names in {
-        Role.JUNK: "junk|spam|junk email|junk e-mail|junk-e-mail|junk mail|bulk mail|bulk"
+        Role.JUNK: "junk|spam|junk email|junk e-mail|junk-e-mail|junk mail"
         "|spamverdacht|courrier indésirable|indésirables|pourriel|correo no deseado"
         "|posta indesiderata|ongewenste e-mail|lixo eletrônico|skräppost|спам|垃圾邮件"
-        "|垃圾郵件|迷惑メール",
+        "|垃圾郵件|迷惑メール|bulk mail|bulk",
         Role.TRASH: "trash|deleted items|deleted messages|deleted|bin|papierkorb|gelöscht"
         "|gelöschte elemente|gelöschte objekte|corbeille|éléments supprimés|papelera"
         "|elementos eliminados|cestino|prullenbak|lixeira|kosz|корзина|已删除|已删除邮件|ゴミ箱",

@@ -64,6 +64,8 @@ class Relay:
             ).append(index)
 
         users = list(by_user)
+        if len(users) == 1 and self._settings.reject_score is None:
+            hop.announce_data()
         history: list[Callable[[], None]] = []
         message, judgements, payload = await _run(
             len(data), lambda: self._judge(data, users, history)

@@ -7,7 +7,8 @@ import pytest
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 
 from demo.mail import make
-from mailfilter.bayes import Bernoulli, Categorical, Gaussian, Multinomial
+from mailfilter.bayes import Bernoulli, Multinomial
+from mailfilter.bayes.attributes import Categorical, Gaussian
 from mailfilter.bayes.message_attributes import (
     discrete_attributes,
     numeric_attributes,
@@ -64,7 +65,7 @@ def test_attribute_models(kind, oracle):
     classes = chance.integers(3, size=120)
     rows = chance.normal(classes[:, None], 1 + classes[:, None], (120, 4))
     if kind is Categorical:
-        rows = rows.round().clip(0, 3)
+        rows = rows.round().clip(0, 3).astype(int)
 
     def attributes(row):
         return {

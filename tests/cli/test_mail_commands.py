@@ -52,6 +52,7 @@ def test_train_shows_a_progress_bar_on_a_terminal(site):
         stderr=terminal,
         check=True,
     )
+    os.set_blocking(screen, False)
     assert b"Teaching" in os.read(screen, 4096)
 
 

@@ -37,7 +37,7 @@ def test_a_fault_at_each_imap_command(empty, fault, scale, monkeypatch):
     with Relay(rig.server.port) as relay:
         rig.configure(port=relay.port, sort_folders=["Receipts"])
         sync()
-        step = scale({"cut-reply": 2, "cut": 5}.get(fault, 13), 1)
+        step = scale({"cut-reply": 3, "stall": 23}.get(fault, 11), 1)
         for at in itertools.count(0, step):
             relay.arm(None, None)
             missed = rig.receive(make("sly", at, From=f"a@sly{at}.example"), flags=[b"$NotJunk"])
@@ -116,8 +116,10 @@ def test_the_watcher_outlasts_restarts_silence_and_folder_changes_without_spinni
         running.start()
 
         def filters():
+            moves = len(rig.events(event="move"))
             spam = rig.receive(make("spam", next(numbers)))
-            wait_for(lambda: rig.uids(spam, "Junk"), "the move")
+            wait_for(lambda: len(rig.events(event="move")) > moves, "the move")
+            assert rig.uids(spam, "Junk")
             wait_for(lambda: running.status.state == "watching")
             rig.select("Trash")
 
@@ -137,6 +139,7 @@ def test_the_watcher_outlasts_restarts_silence_and_folder_changes_without_spinni
             filters()
             rig.client.delete_folder("Old")
             rig.client.delete_folder("Junk")
+            rig.log_in()
             filters()
             assert rig.held() == (40, 40)
         finally:

@@ -185,12 +185,12 @@ def test_spamassassin_s_wrapper_is_taken_off():
     assert unwrap(RAW) is RAW
 
 
-_PIECES = [
-    b"\n", b"\r\n\r\n", b"\0", b"\xff", b"Subject: ", b"From: <", b"=?utf-16?b?2AA=?=", b"--b\n",
-    b"Content-Type: multipart/mixed; boundary=b\n", b"Content-Type: text/html; charset=utf-7\n\n",
-    b"Content-Transfer-Encoding: base64\n", b'<p style="font-size:0">', b"<a href>", b"<svg><a href=x>",
-    b"<frameset>", b"<style>.a{display:none}</style><html class=a>", b"&#xD800;", b"<template><b hidden>",
-]  # fmt: skip
+_PIECES = (
+    b"\n|\r\n\r\n|\0|\xff|Subject: |From: <|=?utf-16?b?2AA=?=|--b\n|<frameset>|&#xD800;"
+    b"|Content-Type: multipart/mixed; boundary=b\n|Content-Type: text/html; charset=utf-7\n\n"
+    b"|Content-Transfer-Encoding: base64\n|<p style=font-size:0>|<a href>|<svg><a href=x>"
+    b"|<style>.a{display:none}</style><html class=a>|<template><b hidden>"
+).split(b"|")
 
 
 @given(

@@ -97,6 +97,7 @@ def test_the_category_is_named_for_sieve(bench):
     client = bench.start()
     for number in range(10):
         bench.filter.teach(make("receipt", number), "Reçus")
+        bench.filter.teach(make("receipt", number), "ham")
         bench.filter.teach(make("ham", number), "inbox")
     client.submit(make("receipt", 100))
     assert b"\r\nX-Mailfilter-Category: =?utf-8?b?UmXDp3Vz?=\r\n" in bench.last
@@ -223,11 +224,12 @@ def test_each_recipient_is_judged_by_their_own_model(bench, protocol):
 
 def test_rejection_is_opt_in_has_its_own_threshold_and_never_bounces(bench):
     client = bench.start(more="reject_score = 8")
-    assert client.submit(make("spam", 100, From="news@fresh.example", Subject="Other")) == [250]
-    assert bench.last.startswith(b"X-Spam-Flag")
-    assert client.submit(make("spam", 100)) == [550]
-    client.code("XFORWARD IDENT=4F2A1")
     assert client.submit(make("spam", 100)) == [250]
+    assert bench.last.startswith(b"X-Spam-Flag")
+    teach_basics(bench.filter, 300)
+    assert client.submit(make("spam", 1000)) == [550]
+    client.code("XFORWARD IDENT=4F2A1")
+    assert client.submit(make("spam", 1000)) == [250]
     assert len(bench.hop.deliveries) == 2
 
 

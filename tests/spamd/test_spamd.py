@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from demo.mail import make
+from demo.server import wait_for
 from mailfilter import Filter
 from mailfilter.spamd.protocol import VERBS, Refusal, read_request
 from tests.support.hop import without_verdict
@@ -99,9 +100,11 @@ def test_limits_get_a_refusal_and_a_slow_client_holds_up_nobody(start):
     address = ("127.0.0.1", site.port)
     with socket.create_connection(address, 10) as slow:
         assert spamc(site, SPAM, "-c")[0] == 1
-        assert b"larger than 2000" in ask(site, b"CHECK SPAMC/1.5\r\nContent-length: 2001\r\n\r\n")
+        # A connection counts for a moment after its client has the answer.
+        too_large = b"CHECK SPAMC/1.5\r\nContent-length: 2001\r\n\r\n"
+        wait_for(lambda: b"larger than 2000" in ask(site, too_large))
         with socket.create_connection(address), socket.create_connection(address):
-            assert b"Too many connections" in ask(site, b"PING SPAMC/1.5\r\n\r\n")
+            wait_for(lambda: b"Too many connections" in ask(site, b"PING SPAMC/1.5\r\n\r\n"))
         assert b"Idle for too long" in slow.recv(100)
 
 

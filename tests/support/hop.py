@@ -34,6 +34,9 @@ class Hop(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
+    def handle_error(self, request, client_address):
+        """The proxy may hang up at any moment."""
+
     def reply_to(self, command, usual=b"250 2.0.0 Ok"):
         return next(
             (reply for start, reply in self.replies.items() if command.startswith(start)), usual

@@ -1,6 +1,7 @@
 """A person with a mail client."""
 
 import re
+import socket
 import time
 from datetime import UTC, datetime
 
@@ -24,6 +25,7 @@ class Person:
         if self.client:
             self.client.shutdown()
         self.client = IMAPClient("127.0.0.1", self._port, ssl=False, timeout=120)
+        self.client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.client.login(self.username, self._password)
         # Dovecot only stops advertising what it is told to hide.
         self.client._cached_capabilities = (*self.client.capabilities(), b"MOVE", b"UIDPLUS")

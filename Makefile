@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SERVERS := dovecot-imapd dovecot-lmtpd dovecot-sieve openssl postfix procmail spamc systemd time
+
+.PHONY: demo test lint faults
+
+demo: .venv/demo
+	@$(BIN)/python -m demo
+
+test: .venv/dev
+	@.ci/install-packages $(SERVERS)
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+faults: .venv/dev
+	@.ci/install-packages $(SERVERS)
+	$(BIN)/pytest --full --timeout 0 --capture no tests/faults tests/imap/test_histories.py
+
+# Debian ships part of Python's venv module as a package of its own.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || .ci/install-packages python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/demo .venv/dev: .venv/%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@$(BIN)/python -m compileall -q mailfilter
+	@touch $@
