@@ -10,11 +10,12 @@ from imapclient.exceptions import IMAPClientError
 from mailfilter.config.settings import Account
 from mailfilter.filter import Filter, Lesson
 from mailfilter.filter.batch import batched
-from mailfilter.imap import plan
+from mailfilter.imap import errands
 from mailfilter.imap.memory import Memory
-from mailfilter.imap.plan import Facts, Plan
+from mailfilter.imap.plan import Plan
 from mailfilter.imap.roles import Layout
 from mailfilter.imap.session import Session, is_refusal
+from mailfilter.imap.settling import Facts
 from mailfilter.imap.state import JUNK_KEYWORD, Errand, Fetched, Tracked
 from mailfilter.message.digest import Digest
 from mailfilter.store import history, messages, senders
@@ -56,7 +57,7 @@ class Applier:
             self._filter.record(batch, judgements, user, via)
             for mail, judgement in zip(group, judgements, strict=True):
                 identity = mail.digest.identity
-                latest[identity] = plan.judged(
+                latest[identity] = errands.judged(
                     latest[identity], mail, judgement, self._account.action, layout
                 )
 
@@ -104,7 +105,7 @@ class Applier:
         groups: defaultdict[tuple[str, Errand, str], list[tuple[int, str]]] = defaultdict(list)
         for message in tracked:
             for copy in message.copies:
-                if copy.errand:
+                if copy.errand not in (Errand.NONE, Errand.MOVE_NEXT):
                     groups[copy.folder, copy.errand, copy.target].append(
                         (copy.uid, message.identity)
                     )
@@ -154,7 +155,7 @@ class Applier:
                 )
             else:
                 moved = self._filter.clock() if errand is Errand.TAG else 0
-                known[identity] = plan.with_errand(message, folder, uid, Errand.NONE)._replace(
+                known[identity] = errands.with_errand(message, folder, uid, Errand.NONE)._replace(
                     moved=moved
                 )
         if succeeded and errand is Errand.TAG:

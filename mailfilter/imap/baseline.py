@@ -65,7 +65,11 @@ class Baseline:
 
     def index_older(self) -> Iterator[None]:
         """Yields between steps."""
-        for name in [name for name, folder in self._link.folders.items() if folder.to_index]:
+        for name in [
+            name
+            for name, folder in self._link.folders.items()
+            if folder.to_index and name in self._link.statuses
+        ]:
             below = self._link.folders[name].indexed_from
             older = [uid for uid in self._link.open(name).search("UNDELETED") if uid < below]
             older = older[-self._link.folders[name].to_index :]

@@ -40,6 +40,7 @@ class Link:
     def __init__(self, filter_: Filter, account: Account, beat: Callable[[], None]) -> None:
         self._filter, self._account = filter_, account
         self._memory = Memory(filter_.db, account)
+        self._opened: set[str] = set()
         with ExitStack() as opened:
             secret = read_secret(account)
             sessions = []
@@ -111,7 +112,13 @@ class Link:
         statuses = {}
         for name in self.layout.roles:
             try:
-                statuses[name] = self.roaming.status(name)
+                status = self.roaming.status(name)
+                # Some folders can be counted but not opened, and must not stop the rest.
+                if name not in self._opened and name not in (INBOX, self.layout.junk):
+                    self.roaming.select(name)
+                    self.roaming.release()
+                    self._opened.add(name)
+                statuses[name] = status
             except IMAPClientError as error:
                 if not is_refusal(error) or name in (INBOX, self.layout.junk):
                     raise
@@ -121,8 +128,11 @@ class Link:
             if self.layout.roles.get(name) is not folder.role
             or (name in statuses and statuses[name][b"UIDVALIDITY"] != folder.validity)
         ]
+        upheaval = any(
+            self.folders[name].role not in (Role.ORDINARY, Role.ARCHIVE) for name in void
+        )
         fresh = [
-            self._fresh_folder(name, status, upheaval=bool(void))
+            self._fresh_folder(name, status, upheaval=upheaval)
             for name, status in statuses.items()
             if name in void or name not in self.folders
         ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Final
 
 from mailfilter.config.settings import Account
-from mailfilter.imap.state import Copy, Errand, Evidence, Folder, Stage, Tracked
+from mailfilter.imap.state import INBOX, Copy, Errand, Evidence, Folder, Stage, Tracked
 from mailfilter.message.folders import Role
 from mailfilter.store.database import Database
 
@@ -61,6 +61,8 @@ class Memory:
         """Its UIDs mean nothing any more, and its mail's vanishing teaches nothing."""
         self._db.run("DELETE FROM folders WHERE account = ? AND name = ?", self._name, name)
         self._db.run("DELETE FROM copies WHERE account = ? AND folder = ?", self._name, name)
+        if name == INBOX:
+            self._db.run("UPDATE tracked SET inbox_uid = 0 WHERE account = ?", self._name)
 
     def load(self, identities: Iterable[str]) -> dict[str, Tracked]:
         wanted = (self._name, json.dumps(list(identities)))

@@ -5,11 +5,10 @@ what else enters or leaves Junk is put down to the user, unless it is a delivery
 """
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Final, NamedTuple
 
-from mailfilter.filter import Judgement, Lesson
-from mailfilter.filter.verdict import may_teach_itself
+from mailfilter.filter import Lesson
 from mailfilter.imap.roles import Layout
 from mailfilter.imap.state import (
     DELETED,
@@ -23,13 +22,15 @@ from mailfilter.imap.state import (
     Tracked,
 )
 from mailfilter.message.folders import Role
-from mailfilter.store.ledger import Source
 
 # A server's clock and ours may differ, and a message may be on its way for a while.
 NEW_MAIL_SLACK: Final = 86_400.0
 # How long after copying a message out of Junk a client may take to delete the original.
 COPY_THEN_DELETE_SECONDS: Final = 600.0
-TIDYING_MESSAGES: Final = 50
+MAX_DELIVERIES: Final = 10
+
+Presence = Mapping[str, Mapping[int, int | None]]
+"""By folder and UID, a copy's marks, or None if it is gone."""
 
 _USERS_SPAM: Final = Lesson("spam")
 _RESCUE: Final = Lesson("ham", rescue=True)
@@ -55,15 +56,12 @@ class Plan(NamedTuple):
     """A move of our own has turned out to be complete."""
 
 
-class Facts(NamedTuple):
-    """What the store knows that bears on an inferred lesson."""
-
-    verdict: str | None
-    """By a ready model."""
-    points: float | None
-    protected: bool
-    trusted: bool
-    """The sender passes DMARC, is seen often and was never junked."""
+class _Arrival(NamedTuple):
+    copy: Copy
+    date: float
+    is_redelivery: bool
+    left: Collection[Role | None]
+    """The kinds of folder from which a copy has just gone."""
 
 
 def is_new(mail: Fetched, at: Moment) -> bool:
@@ -76,16 +74,18 @@ def recognised(known: Tracked | None, folder: str, mail: Fetched, at: Moment) ->
     copy = _copy(folder, mail)
     if known is None:
         unread = role is Role.INBOX and not mail.marks & SEEN
-        return _first_sight(folder, mail, at)._replace(open=unread, copies=(copy,))
-    message = _with_copy(known, copy)
-    if role is Role.TRASH or (role is not Role.JUNK and _has_copy(known, known.folder)):
+        return _with_copy(_first_sight(folder, mail, at), copy)._replace(open=unread)
+    message = _with_copy(_with_delivery(known, mail), copy)
+    if role is Role.TRASH or (role is not Role.JUNK and known.has_copy_in(known.folder)):
         return message
     still_open = known.open and (role is Role.JUNK) == (known.role is Role.JUNK)
     return message._replace(folder=folder, role=role, open=still_open, awaited="")
 
 
-def arrived(known: Tracked | None, folder: str, mail: Fetched, at: Moment) -> Plan | None:
-    """A new UID in a folder. `known.copies` must be up to date."""
+def arrived(
+    known: Tracked | None, folder: str, mail: Fetched, present: Presence, at: Moment
+) -> Plan | None:
+    """A new UID in a folder. `present` says which of the known copies are still there."""
     role = at.layout.roles[folder]
     if mail.marks & DELETED:
         # It has gone already, but having been in Junk makes its next arrival a rescue.
@@ -94,30 +94,37 @@ def arrived(known: Tracked | None, folder: str, mail: Fetched, at: Moment) -> Pl
         return _unknown_arrived(folder, mail, at)
     if any(copy[:2] == (folder, mail.uid) for copy in known.copies):
         return None
-    copy = _copy(folder, mail)
-    if known.awaited == folder:
-        return _our_move_done(_with_copy(known, copy), at)
+    remaining = without_gone(known, present)
+    left = {at.layout.roles.get(copy.folder) for copy in set(known.copies) - set(remaining.copies)}
+    arrival = _Arrival(_copy(folder, mail), mail.date, _is_redelivery(known, mail, left, at), left)
+    known = _with_delivery(remaining, mail)
+    if known.awaited == folder and not arrival.is_redelivery:
+        return _our_move_done(_with_copy(known, arrival.copy), at)
 
     moved_to = ""
     source_gone = not any(other.errand for other in known.copies)
-    if known.awaited and source_gone and (role is not Role.ALL or known.awaited == at.layout.junk):
+    could_follow = role is not Role.ALL or known.awaited == at.layout.junk
+    if known.awaited and source_gone and could_follow and not arrival.is_redelivery:
         # The user moved it on before we saw it arrive.
         known, _, _, moved_to = _our_move_done(known, at)
     if role is Role.JUNK:
-        plan = _entered_junk(known, copy, mail, at)
+        plan = _entered_junk(known, arrival, at)
     elif known.role is Role.JUNK:
-        plan = _appeared_outside_junk(known, copy, mail, at)
+        plan = _appeared_outside_junk(known, arrival, at)
     else:
         # One delivery can fill two folders, as Gmail's does, and we may see the other first.
-        twin = known.since >= at.looked_at and bool(known.copies)
-        judge = (
-            role is Role.INBOX and is_new(mail, at) and (twin or _is_redelivery(known, mail, at))
-        )
-        message = _with_copy(known, copy)
+        twin = known.since >= at.looked_at and bool(known.copies) and is_new(mail, at)
+        judge = role is Role.INBOX and (twin or arrival.is_redelivery)
+        message = _with_copy(known, arrival.copy)
         if judge:
             message = message._replace(folder=folder, role=role)
         plan = _reviewed(message, at)._replace(judge=judge)
     return plan._replace(moved_to=moved_to)
+
+
+def undeleted(message: Tracked, marks: int, at: Moment) -> Tracked:
+    """Its original in the inbox is back: a client undid a move by clearing \\Deleted."""
+    return _with_copy(message, Copy(INBOX, message.inbox_uid, marks))._replace(copied_out=at.now)
 
 
 def changed(known: Tracked, folder: str, marks: Mapping[int, int | None], at: Moment) -> Plan:
@@ -128,9 +135,13 @@ def changed(known: Tracked, folder: str, marks: Mapping[int, int | None], at: Mo
         now = marks.get(copy.uid, copy.marks) if copy.folder == folder else copy.marks
         if now is None:
             continue
-        if now and copy.folder == INBOX and copy.errand in (Errand.MOVE, Errand.TAG):
+        if (
+            now
+            and copy.folder == INBOX
+            and copy.errand in (Errand.MOVE, Errand.MOVE_NEXT, Errand.TAG)
+        ):
             # The user got to it before we could.
-            awaited = ""
+            awaited = awaited if copy.errand is Errand.MOVE_NEXT else ""
             copies.append(Copy(copy.folder, copy.uid, now))
         else:
             copies.append(copy._replace(marks=now))
@@ -142,97 +153,23 @@ def changed(known: Tracked, folder: str, marks: Mapping[int, int | None], at: Mo
     outside = [copy for copy in copies if at.layout.roles.get(copy.folder) is not Role.TRASH]
     if outside and at.now - message.copied_out < COPY_THEN_DELETE_SECONDS:
         return _rescued(message, outside[-1].folder, at)
-    return Plan(_with_evidence(message, Evidence.DISCARDED, at))
+    if message.evidence is Evidence.DISCARDED:
+        return Plan(message)
+    return Plan(
+        message._replace(evidence=Evidence.DISCARDED, since=at.now, touched=at.now * message.open)
+    )
 
 
-def judged(
-    message: Tracked, mail: Fetched, judgement: Judgement, action: str, layout: Layout
-) -> Tracked:
-    """Decide what to do with new mail in the inbox. Mail that the user has touched stays."""
-    sorted_to = [
-        name for name, category in layout.categories.items() if category == judgement.category
-    ]
-    if mail.marks or action == "watch":
-        return message
-    if judgement.verdict == "spam" and action == "tag":
-        return with_errand(message, INBOX, mail.uid, Errand.TAG)
-    if judgement.verdict == "spam" and layout.junk:
-        return with_errand(message, INBOX, mail.uid, Errand.MOVE, layout.junk)
-    if sorted_to and sorted_to != [INBOX]:
-        return with_errand(message, INBOX, mail.uid, Errand.MOVE, sorted_to[0])
-    return message
-
-
-def resumed(message: Tracked, action: str, layout: Layout) -> Tracked:
-    """Ready an interrupted or refused errand for another try, or drop it if it is now unsafe."""
-    for copy in message.copies:
-        obsolete = copy.folder == INBOX and action == "watch"
-        if copy.errand is Errand.MOVE and copy.target not in layout.roles:
-            obsolete = True
-        # An original is removed only while its copy is known to exist.
-        if copy.errand is Errand.REMOVE and not _has_copy(message, copy.target):
-            obsolete = True
-        if copy.errand and obsolete:
-            message = with_errand(message, copy.folder, copy.uid, Errand.NONE)._replace(awaited="")
-        elif copy.errand is Errand.MOVE:
-            message = message._replace(awaited=copy.target)
-    return message
-
-
-def without_gone(message: Tracked, marks: Mapping[str, Mapping[int, int | None]]) -> Tracked:
-    """`marks` is by folder and UID, with None for a copy that is gone."""
+def without_gone(message: Tracked, marks: Presence) -> Tracked:
     copies = (
         copy for copy in message.copies if marks.get(copy.folder, {}).get(copy.uid, 0) is not None
     )
     return message._replace(copies=tuple(copies))
 
 
-def with_errand(
-    message: Tracked, folder: str, uid: int, errand: Errand, target: str = ""
-) -> Tracked:
-    copies = tuple(
-        copy._replace(errand=errand, target=target) if copy[:2] == (folder, uid) else copy
-        for copy in message.copies
-    )
-    return message._replace(copies=copies, awaited=target or message.awaited)
-
-
-def after_burst(touched: Sequence[Tracked]) -> list[Tracked]:
-    """All that the user touched without a pause. Much at once is tidying, which shows nothing."""
-    tidying = sum(message.role is not Role.JUNK for message in touched) > TIDYING_MESSAGES
-    return [
-        message._replace(
-            touched=0, open=message.open and (message.role is Role.JUNK or not tidying)
-        )
-        for message in touched
-    ]
-
-
-def settled(message: Tracked, facts: Facts, layout: Layout) -> Plan:
-    """For an open message whose evidence is final, or that has stayed for the settling time."""
-    closed = message._replace(open=False)
-    if message.role is Role.JUNK:
-        sure = may_teach_itself(facts.verdict, facts.points)
-        return Plan(closed, (Lesson("spam", Source.KEPT),) if sure and not facts.protected else ())
-    ham = Lesson("ham", Source.KEPT)
-    if message.evidence is Evidence.TRASHED:
-        return Plan(closed, (ham,) if facts.trusted and facts.verdict != "spam" else ())
-    held = [copy for copy in message.copies if layout.roles.get(copy.folder) is not Role.TRASH]
-    if not held:
-        return Plan(closed)
-    still_read = any(copy.marks & SEEN for copy in held)
-    if message.evidence is Evidence.READ and (
-        facts.verdict in ("spam", "unsure") or not still_read
-    ):
-        # It stays open: answering, flagging or archiving it would still count.
-        return Plan(message._replace(evidence=Evidence.NONE))
-    category = layout.categories.get(message.folder)
-    return Plan(closed, (ham, Lesson(category, Source.KEPT)) if category else (ham,))
-
-
 def _unknown_arrived(folder: str, mail: Fetched, at: Moment) -> Plan:
     new = is_new(mail, at)
-    message = _first_sight(folder, mail, at)._replace(open=new, copies=(_copy(folder, mail),))
+    message = _with_copy(_first_sight(folder, mail, at), _copy(folder, mail))._replace(open=new)
     if message.role is Role.JUNK:
         return Plan(message, () if new else (_USERS_SPAM,))
     if message.role is Role.TRASH:
@@ -255,32 +192,33 @@ def _our_move_done(message: Tracked, at: Moment) -> Plan:
     )
 
 
-def _entered_junk(known: Tracked, copy: Copy, mail: Fetched, at: Moment) -> Plan:
-    message = _with_copy(known, copy)
-    if _is_redelivery(known, mail, at) or (
-        known.role is Role.JUNK and _is_in(known, Role.JUNK, at)
-    ):
-        # Sieve filed a second delivery, or this is a second copy. Either can be rescued.
-        filed = message._replace(delivery=_deliveries(mail)[0], date=mail.date)
-        return Plan(filed if known.role is Role.JUNK else _placed(filed, copy.folder, at))
-    return Plan(_placed(_without_errands(message), copy.folder, at), (_USERS_SPAM,))
+def _entered_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Plan:
+    message, folder = _with_copy(known, arrival.copy), arrival.copy.folder
+    second_copy = known.role is Role.JUNK and _is_in(known, Role.JUNK, at) and not arrival.left
+    if arrival.is_redelivery or second_copy:
+        # Sieve filed it, and like the first it can be rescued.
+        return Plan(
+            message if known.role is Role.JUNK or known.awaited else _placed(message, folder, at)
+        )
+    return Plan(_placed(_without_errands(message), folder, at), (_USERS_SPAM,))
 
 
-def _appeared_outside_junk(known: Tracked, copy: Copy, mail: Fetched, at: Moment) -> Plan:
-    role = at.layout.roles[copy.folder]
-    message = _with_copy(known, copy)
+def _appeared_outside_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Plan:
+    folder = arrival.copy.folder
+    role = at.layout.roles[folder]
+    message = _with_copy(known, arrival.copy)
     # Some servers' "all mail" folder lists Junk and Trash too.
     if role is Role.TRASH or (role is Role.ALL and _is_in(known, Role.TRASH, at)):
-        return changed(message._replace(copied_out=0), copy.folder, {}, at)
-    if _is_redelivery(known, mail, at):
+        return changed(message._replace(copied_out=0), folder, {}, at)
+    if arrival.is_redelivery:
         return Plan(message, judge=role is Role.INBOX)
-    if not _is_in(known, Role.JUNK, at):
-        return _rescued(message, copy.folder, at)
-    # It is still in Junk. A copy that may be older than its going there is no rescue.
-    if role is Role.ALL or (role is not Role.INBOX and known.since >= at.looked_at):
+    if Role.JUNK in arrival.left or not _is_in(known, Role.JUNK, at):
+        return _rescued(message, folder, at)
+    # It is still in Junk. Another copy's move is no rescue, nor is a copy that may be older.
+    if arrival.left or role is Role.ALL or (role is not Role.INBOX and known.since >= at.looked_at):
         return Plan(message)
-    if mail.date == known.date and known.since < at.looked_at:
-        return _rescued(message, copy.folder, at)
+    if arrival.date == known.date and known.since < at.looked_at:
+        return _rescued(message, folder, at)
     return Plan(message._replace(copied_out=at.now))
 
 
@@ -297,7 +235,7 @@ def _reviewed(message: Tracked, at: Moment) -> Plan:
     trashed = [copy for copy in message.copies if roles.get(copy.folder) is Role.TRASH]
     elsewhere = [copy for copy in message.copies if roles.get(copy.folder) not in (Role.JUNK, None)]
     # Gmail shows a deletion as an archiving until Trash has been looked at.
-    has_left = not _has_copy(message, message.folder) or (trashed and message.role is Role.ALL)
+    has_left = not message.has_copy_in(message.folder) or (trashed and message.role is Role.ALL)
     if has_left and elsewhere and not message.awaited:
         sortable = [copy for copy in elsewhere if copy.folder in categories]
         copy = (trashed or sortable or elsewhere)[-1]
@@ -338,21 +276,16 @@ def _copy(folder: str, mail: Fetched) -> Copy:
 
 
 def _placed(message: Tracked, folder: str, at: Moment) -> Tracked:
+    """It starts afresh there: what was awaited or shown before no longer counts."""
     role = at.layout.roles.get(folder, Role.ORDINARY)
-    return Tracked(
-        message.identity,
-        folder,
-        role,
-        message.delivery,
-        message.date,
-        at.now,
-        copies=message.copies,
-    )
+    fresh = Tracked(message.identity, folder, role, message.deliveries, message.date, at.now)
+    return fresh._replace(inbox_uid=message.inbox_uid, copies=message.copies)
 
 
 def _with_copy(message: Tracked, copy: Copy) -> Tracked:
     others = (other for other in message.copies if other[:2] != copy[:2])
-    return message._replace(copies=(*others, copy))
+    inbox_uid = copy.uid if copy.folder == INBOX else message.inbox_uid
+    return message._replace(copies=(*others, copy), inbox_uid=inbox_uid)
 
 
 def _without_errands(message: Tracked) -> Tracked:
@@ -365,10 +298,6 @@ def _with_evidence(message: Tracked, evidence: Evidence, at: Moment) -> Tracked:
     return message._replace(evidence=evidence, touched=at.now if evidence else 0)
 
 
-def _has_copy(message: Tracked, folder: str) -> bool:
-    return any(copy.folder == folder for copy in message.copies)
-
-
 def _is_in(message: Tracked, role: Role, at: Moment) -> bool:
     return any(at.layout.roles.get(copy.folder) is role for copy in message.copies)
 
@@ -376,10 +305,23 @@ def _is_in(message: Tracked, role: Role, at: Moment) -> bool:
 def _deliveries(mail: Fetched) -> list[str]:
     """A client may put lines above the topmost Received, so a few are named."""
     lines = mail.digest.header("received")[:3]
-    return [f"{zlib.crc32(''.join(line.split())[:200].encode()):08x}" for line in lines] or [""]
+    return [f"{zlib.crc32(''.join(line.split())[:200].encode()):08x}" for line in lines] or ["-"]
 
 
-def _is_redelivery(known: Tracked, mail: Fetched, at: Moment) -> bool:
+def _with_delivery(message: Tracked, mail: Fetched) -> Tracked:
+    names = dict.fromkeys([*message.deliveries.split(), _deliveries(mail)[0]])
+    return message._replace(deliveries=" ".join(list(names)[-MAX_DELIVERIES:]))
+
+
+def _is_redelivery(
+    known: Tracked, mail: Fetched, left: Collection[Role | None], at: Moment
+) -> bool:
     """The same mail sent again, as spam often is, rather than a copy that a client made."""
-    lines = _deliveries(mail)
-    return bool(known.delivery) and known.delivery not in lines and is_new(mail, at)
+    if not is_new(mail, at):
+        return False
+    if not set(known.deliveries.split()) & set(_deliveries(mail)):
+        return True
+    long_gone = (
+        known.evidence is Evidence.DISCARDED and at.now - known.since > COPY_THEN_DELETE_SECONDS
+    )
+    return long_gone and not left and mail.date > known.date

@@ -6,18 +6,18 @@ news. A survey of the other folders follows, in small steps.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from typing import Final
 
 from mailfilter.config.settings import Account, without_tag
 from mailfilter.filter import Filter
 from mailfilter.filter.batch import batched
-from mailfilter.imap import plan
+from mailfilter.imap import errands, plan, settling
 from mailfilter.imap.apply import Applier
 from mailfilter.imap.baseline import MESSAGES_PER_STEP, Baseline
 from mailfilter.imap.download import Downloader
 from mailfilter.imap.link import Link
-from mailfilter.imap.plan import Moment, Plan
+from mailfilter.imap.plan import Moment, Plan, Presence
 from mailfilter.imap.state import INBOX, Fetched, Stage, Tracked
 from mailfilter.message.folders import Role
 from mailfilter.store import senders
@@ -153,7 +153,7 @@ class Scanner:
         self,
         name: str,
         mails: list[Fetched],
-        present: Mapping[str, Mapping[int, int | None]],
+        present: Presence,
         at: Moment,
     ) -> list[Tracked]:
         user, role = self._account.user, at.layout.roles[name]
@@ -170,10 +170,7 @@ class Scanner:
         known = self._memory.load(mail.digest.identity for mail in mails)
         plans, new_mail = [], []
         for mail in mails:
-            before = known.get(mail.digest.identity)
-            if planned := plan.arrived(
-                before and plan.without_gone(before, present), name, mail, at
-            ):
+            if planned := plan.arrived(known.get(mail.digest.identity), name, mail, present, at):
                 known[mail.digest.identity] = planned.message
                 plans.append(planned)
                 new_mail += [mail] * planned.judge
@@ -190,10 +187,26 @@ class Scanner:
         marks = self.link.open(name).marks([uid for uid, _, _ in copies])
         altered = list({identity for uid, identity, before in copies if marks[uid] != before})
         for group in batched(altered, 1000):
+            back = self._undeleted(group) if name == self.link.junk_folder else {}
             with self._db.writing():
                 at = self.link.moment()
-                known = self._memory.load(group).values()
+                known = [
+                    plan.undeleted(message, back[identity], at) if identity in back else message
+                    for identity, message in self._memory.load(group).items()
+                ]
                 self.applier.commit([plan.changed(message, name, marks, at) for message in known])
+
+    def _undeleted(self, identities: Sequence[str]) -> dict[str, int]:
+        """Of messages in Junk, the marks of those whose vanished original is in the inbox again."""
+        with self._db.reading():
+            known = self._memory.load(identities).values()
+        originals = {
+            message.inbox_uid: message.identity
+            for message in known
+            if message.role is Role.JUNK and message.inbox_uid and not message.has_copy_in(INBOX)
+        }
+        found = self.link.open(INBOX).marks(originals)
+        return {originals[uid]: marks for uid, marks in found.items() if marks is not None}
 
     def _retry_errands(self) -> None:
         """Only after a survey: that has found any copy which an interrupted move had made."""
@@ -204,7 +217,7 @@ class Scanner:
             return
         with self._db.writing():
             pending = [
-                plan.resumed(message, self._account.action, self.link.layout)
+                errands.resumed(message, self._account.action, self.link.layout)
                 for message in self._memory.with_errands()
             ]
             self._memory.save(pending)
@@ -217,7 +230,7 @@ class Scanner:
         self.unsettled = any(message.touched > surveyed_from - PAUSE_SECONDS for message in touched)
         if touched and not self.unsettled:
             with self._db.writing(durable=False):
-                self._memory.save(plan.after_burst(self._memory.touched()))
+                self._memory.save(settling.after_burst(self._memory.touched()))
         before = surveyed_from - self._account.settle_days * 86_400
         while True:
             with self._db.reading():
@@ -235,7 +248,7 @@ class Scanner:
     def _settled(self, message: Tracked) -> Plan:
         facts = self.applier.facts(message)
         return (
-            plan.settled(message, facts, self.link.layout)
+            settling.settled(message, facts, self.link.layout)
             if facts
             else Plan(message._replace(open=False))
         )

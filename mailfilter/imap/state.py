@@ -42,6 +42,8 @@ class Errand(StrEnum):
 
     NONE = ""
     MOVE = "move"
+    MOVE_NEXT = "move next"
+    """Once the copy that is already on its way has been seen to arrive."""
     REMOVE = "remove"
     """The second half of a move by COPY, whose first half is known to be done."""
     TAG = "tag"
@@ -76,8 +78,8 @@ class Tracked(NamedTuple):
     folder: str
     """Where it was last known to belong. Leaving Junk for Trash does not change that."""
     role: Role
-    delivery: str
-    """Names its topmost Received line, which a copy shares and a second delivery does not."""
+    deliveries: str
+    """A word for each topmost Received line seen. A copy shares one, and a new delivery none."""
     date: float
     """Its INTERNALDATE."""
     since: float
@@ -93,7 +95,12 @@ class Tracked(NamedTuple):
     """When a copy appeared outside Junk that is a rescue only if the one in Junk goes."""
     moved: float = 0
     """When we moved or tagged it, while that still stands."""
+    inbox_uid: int = 0
+    """Its last one, which may still be there, flagged \\Deleted."""
     copies: tuple[Copy, ...] = ()
+
+    def has_copy_in(self, folder: str) -> bool:
+        return any(copy.folder == folder for copy in self.copies)
 
 
 class Fetched(NamedTuple):

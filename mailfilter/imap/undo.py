@@ -6,7 +6,7 @@ from typing import NamedTuple
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
 from mailfilter.filter import Filter
-from mailfilter.imap import plan
+from mailfilter.imap import errands, plan
 from mailfilter.imap.apply import Applier
 from mailfilter.imap.session import Session
 from mailfilter.imap.state import INBOX, Errand, Tracked
@@ -64,5 +64,5 @@ def _returning(message: Tracked) -> Tracked | None:
     for copy in message.copies:
         if copy.folder == message.folder:
             errand = (Errand.UNTAG, "") if copy.folder == INBOX else (Errand.MOVE, INBOX)
-            return plan.with_errand(message, copy.folder, copy.uid, *errand)._replace(moved=0)
+            return errands.with_errand(message, copy.folder, copy.uid, *errand)._replace(moved=0)
     return None

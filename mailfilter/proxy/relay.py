@@ -67,8 +67,9 @@ class Relay:
         if len(users) == 1 and self._settings.reject_score is None:
             hop.announce_data()
         history: list[Callable[[], None]] = []
+        may_be_slow = len(data) > LARGE_BYTES or not self._store_is_sound
         message, judgements, payload = await _run(
-            len(data), lambda: self._judge(data, users, history)
+            partial(self._judge, data, users, history), may_be_slow
         )
         try:
             if not transaction.is_queued and all(map(self._deserves_rejection, judgements)):
@@ -86,7 +87,7 @@ class Relay:
             for index in indexes:
                 replies[index] = await hop.rcpt(recipients[index]) if started.ok else started
             if accepted := [index for index in indexes if replies[index].ok]:
-                payload = await _run(len(data), partial(self._payload, message, judgement))
+                payload = await _run(partial(self._payload, message, judgement), may_be_slow)
                 replies.update(zip(accepted, await hop.data(payload, len(accepted)), strict=True))
         return [replies[index] for index in range(len(recipients))]
 
@@ -97,10 +98,10 @@ class Relay:
             """While the store is sound, history is written as the next hop reads the message."""
             with self._filter.db.writing(durable=False):
                 (history.append if self._store_is_sound else call)(write)
-            self._store_is_sound = True
 
         message = wire.unstuffed(data)
         judgements = self._filter.screen(message, users, "proxy", later)
+        self._store_is_sound = None not in judgements
         return message, judgements, self._payload(message, judgements[0])
 
     def _write(self, history: list[Callable[[], None]]) -> None:
@@ -122,7 +123,6 @@ class Relay:
         return judgement.ready and SPAM_POINTS + judgement.margin >= limit
 
 
-async def _run(size: int, work: Callable[[], Result]) -> Result:
-    """A large message would hold up the other clients. For a small one, a thread costs more time
-    than the work does."""
-    return await asyncio.to_thread(work) if size > LARGE_BYTES else work()
+async def _run(work: Callable[[], Result], may_be_slow: bool) -> Result:
+    """Slow work would hold up the other clients. For the rest, a thread costs more than it does."""
+    return await asyncio.to_thread(work) if may_be_slow else work()

@@ -103,9 +103,9 @@ def _version_1(db: "Database") -> None:
     )
     db.execute(
         """CREATE TABLE tracked (
-            account TEXT, identity TEXT, folder TEXT, role TEXT, delivery TEXT, date REAL,
+            account TEXT, identity TEXT, folder TEXT, role TEXT, deliveries TEXT, date REAL,
             since REAL, open INTEGER, evidence INTEGER, touched REAL, awaited TEXT, copied_out REAL,
-            moved REAL, PRIMARY KEY (account, identity)
+            moved REAL, inbox_uid INTEGER, PRIMARY KEY (account, identity)
         ) WITHOUT ROWID"""
     )
     db.execute("CREATE INDEX open_tracked ON tracked (account, since) WHERE open")

@@ -66,12 +66,12 @@ def standing(db: Database, user: str, digest: Digest) -> Standing:
 
 
 def lately_junked(db: Database, model: int) -> dict[str, list[tuple[int, str]]]:
-    """By sender's domain, the id and subject of what the user themselves last called spam."""
+    """By sender's domain, the id and subject of what the user last called spam, bar forgeries."""
     junked: dict[str, list[tuple[int, str]]] = {}
     for sender, message, subject in db.run(
-        "SELECT sender, message, subject FROM lessons INDEXED BY junked_lessons"
-        " JOIN messages ON messages.id = message WHERE model = ? AND label = 'spam'"
-        " AND source = 'user' AND sender != '' ORDER BY position DESC LIMIT ?",
+        "SELECT sender, message, subject FROM lessons INDEXED BY junked_lessons JOIN messages ON"
+        " messages.id = message WHERE model = ? AND label = 'spam' AND source = 'user' AND sender"
+        " != '' AND authentication != 'fail' ORDER BY position DESC LIMIT ?",
         model,
         LATELY_JUNKED,
     ):

@@ -84,7 +84,7 @@ def test_deleting_from_the_inbox_teaches_only_of_trusted_senders(rig):
     assert read_and_trash(5, flags=[b"Unread"], Authentication_Results=PASS) is None
     assert read_and_trash(6, Authentication_Results=PASS) == ("ham", "kept")
     junked = rig.deliver(
-        make("receipt", 7, From="orders@bookshop.example", Authentication_Results=PASS)
+        make("sly", 7, From="orders@bookshop.example", Authentication_Results=PASS)
     )
     rig.move(junked, "INBOX", "Junk")
     assert read_and_trash(8, Authentication_Results=PASS) is None

@@ -1,5 +1,5 @@
 import pytest
-from imapclient.exceptions import IMAPClientAbortError
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
 from demo.mail import make
 from mailfilter.errors import ConfigError
@@ -131,6 +131,28 @@ def test_a_message_that_cannot_be_read_is_logged_once_and_the_rest_carry_on(rig,
             rig.stop()
     assert rig.uids(spam, "Junk")
     assert caplog.text.count("skipping UID") == 1
+
+
+def test_a_folder_that_cannot_be_opened_stops_nothing(empty, monkeypatch):
+    select = Session.select
+
+    def refusing(session, folder, **options):
+        if folder == "Archive":
+            raise IMAPClientError("select failed: [NOPERM] Permission denied")
+        return select(session, folder, **options)
+
+    monkeypatch.setattr(Session, "select", refusing)
+    assert empty.places(empty.seed().sync().deliver(make("spam", 100))) == ["Junk"]
+
+
+def test_a_rescue_to_a_new_folder_counts_though_another_was_deleted(rig):
+    rig.client.create_folder("Old")
+    junked = rig.deliver(make("loud", 1))
+    rig.stop()
+    rig.client.delete_folder("Old")
+    rig.client.create_folder("New")
+    rig.move(junked, "Junk", "New")
+    assert rig.lesson(junked) == ("ham", "user")
 
 
 def test_a_quiet_mailbox_costs_no_downloads(rig, monkeypatch):
