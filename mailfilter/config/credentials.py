@@ -6,6 +6,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 from typing import Final
+from urllib.parse import quote
 
 from mailfilter.config.settings import Account, Command, Secret
 from mailfilter.errors import ConfigError
@@ -15,7 +16,7 @@ COMMAND_SECONDS: Final = 30
 
 def credential_name(account: Account) -> str:
     """What systemd's LoadCredential calls the account's password."""
-    return f"{account.name}.password"
+    return quote(account.name, safe="@+").replace("%", "_") + ".password"
 
 
 def read_secret(account: Account) -> Secret:

@@ -20,6 +20,7 @@ from mailfilter.config.settings import (
     user_config,
 )
 from mailfilter.errors import ConfigError
+from mailfilter.text import printable
 
 MIN_REJECT_SCORE: Final = 8.0
 MIN_AUTOMATIC_LESSONS: Final = 100
@@ -121,9 +122,7 @@ def _completed_account(account: Account, where: str, several: bool) -> Account:
         if folder.lower() in ("inbox", "spam", "ham") or not folder.isprintable():
             raise ConfigError(f"{where}.sort_folders cannot hold {folder!r}")
     return account._replace(
-        name=check_name(
-            account.name or re.sub(r"[^\w.@+-]", "_", account.username), f"{where}.name"
-        ),
+        name=printable(account.name or account.username),
         user=check_name(account.user or DEFAULT_USER, f"{where}.user"),
         port=account.port or (993 if account.security == "tls" else 143),
         addresses=tuple(

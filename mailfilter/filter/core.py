@@ -344,6 +344,21 @@ class Filter:
             return False
         return history.confirmed_spam(self.db, user, rules.FLOOD_WINDOW) >= rules.FLOOD_SPAM
 
+    def _repeats_junk(self, judgement: Judgement, digest: Digest, learner: Learner) -> bool:
+        # Comparing texts is slow, so what looks like ham must first match in its subject.
+        doubtful = judgement.verdict == "unsure" or not judgement.ready
+        junked = [
+            one
+            for one in learner.lately_junked().get(digest.sender_domain, ())
+            if doubtful or rules.subjects_match(digest.subject, one.subject)
+        ]
+        if not junked:
+            return False
+        # Ham from the sender since then suggests that the junking was a slip.
+        ham_at = senders.standing(self.db, learner.user, digest).ham_at
+        others = [messages.digest_of(self.db, one.message) for one in junked if one.time > ham_at]
+        return bool(others) and rules.is_near_copy(digest, [other for other in others if other])
+
     def _apply_rules(
         self, judgement: Judgement, digest: Digest, said: dict[str, str], learner: Learner
     ) -> Judgement:
@@ -355,18 +370,8 @@ class Filter:
         if (allow or block) and (entry := rules.listed(digest, allow, block, own)):
             name = "allow" if entry == "ham" else "block"
             return rules.overruled(judgement, entry, f"the sender is on your {name} list")
-        if judgement.verdict != "spam":
-            # Comparing texts is slow, so what looks like ham must first match in its subject.
-            doubtful = judgement.verdict == "unsure" or not judgement.ready
-            junked = [
-                messages.digest_of(self.db, message)
-                for message, subject in learner.lately_junked().get(digest.sender_domain, ())
-                if doubtful or rules.subjects_match(digest.subject, subject)
-            ]
-            if junked and rules.is_near_copy(digest, [one for one in junked if one]):
-                judgement = rules.overruled(
-                    judgement, "spam", "a near-copy of mail that you junked"
-                )
+        if judgement.verdict != "spam" and self._repeats_junk(judgement, digest, learner):
+            judgement = rules.overruled(judgement, "spam", "a near-copy of mail that you junked")
         if judgement.verdict == "spam" and (reason := self.protection(digest, user)):
             return rules.overruled(judgement, "unsure", reason)
         return judgement

@@ -41,7 +41,7 @@ class Learner:
         self.head: Head | None = None
         self.model = self._empty_model()
         self._guesses: dict[str, int] | None = None
-        self._junked: dict[str, list[tuple[int, str]]] | None = None
+        self._junked: dict[str, list[senders.Junked]] | None = None
 
     def refresh(self, *, create: bool = False) -> None:
         """Call inside `db.writing()` to `create` the ledger when there is none."""
@@ -70,7 +70,7 @@ class Learner:
         held = zip(self.model.labels, self.model.lessons, strict=True)
         return {label: count - self._guesses.get(label, 0) for label, count in held}
 
-    def lately_junked(self) -> dict[str, list[tuple[int, str]]]:
+    def lately_junked(self) -> dict[str, list[senders.Junked]]:
         if self._junked is None:
             self._junked = senders.lately_junked(self._db, self.head.id) if self.head else {}
         return self._junked

@@ -13,10 +13,20 @@ LATELY_JUNKED: Final = 50
 LATELY_JUNKED_PER_DOMAIN: Final = 10
 
 _MESSAGE_ID: Final = re.compile(r"<[^<>\s]+>")
-_SPAM_LESSONS: Final = (
-    "lessons ON message = messages.id"
-    " AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'spam')"
-)
+_STANDING: Final = """
+    SELECT
+        EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key IN (SELECT value FROM json_each(?3))),
+        EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key = ?2),
+        count(*),
+        count(*) FILTER (WHERE label = 'ham' AND authentication = 'pass'),
+        max(time) FILTER (WHERE rescue),
+        max(time) FILTER (WHERE label = 'spam' AND source = 'user' AND authentication != 'fail'),
+        max(time) FILTER (WHERE label = 'spam' AND source = 'user' AND authentication = 'pass'),
+        max(time) FILTER (WHERE label = 'ham')
+    FROM messages LEFT JOIN lessons ON message = messages.id AND source != 'unlabelled'
+        AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'spam')
+    WHERE user = ?1 AND sender = ?2 AND sender != ''
+"""
 
 
 class Standing(NamedTuple):
@@ -29,6 +39,13 @@ class Standing(NamedTuple):
     junked_at: float = 0
     """Leaving out mail that failed DMARC."""
     authenticated_junked_at: float = 0
+    ham_at: float = 0
+
+
+class Junked(NamedTuple):
+    message: int
+    subject: str
+    time: float
 
 
 def note_sent(db: Database, user: str, digests: Iterable[Digest]) -> None:
@@ -50,34 +67,23 @@ def standing(db: Database, user: str, digest: Digest) -> Standing:
     parents = _MESSAGE_ID.findall(
         " ".join(digest.header("in-reply-to") + digest.header("references"))
     )
-    row = db.run(
-        "SELECT EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key IN (SELECT value FROM"
-        " json_each(?3))), EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key = ?2), count(*),"
-        " count(*) FILTER (WHERE label = 'ham' AND authentication = 'pass' AND source !="
-        " 'unlabelled'), max(time) FILTER (WHERE rescue), max(time) FILTER (WHERE label = 'spam'"
-        " AND source = 'user' AND authentication != 'fail'), max(time) FILTER (WHERE label ="
-        " 'spam' AND source = 'user' AND authentication = 'pass') FROM messages LEFT JOIN"
-        f" {_SPAM_LESSONS} WHERE user = ?1 AND sender = ?2 AND sender != ''",
-        user,
-        digest.sender,
-        json.dumps(parents),
-    ).fetchone()
+    row = db.run(_STANDING, user, digest.sender, json.dumps(parents)).fetchone()
     return Standing._make(value or 0 for value in row)
 
 
-def lately_junked(db: Database, model: int) -> dict[str, list[tuple[int, str]]]:
-    """By sender's domain, the id and subject of what the user last called spam, bar forgeries."""
-    junked: dict[str, list[tuple[int, str]]] = {}
-    for sender, message, subject in db.run(
-        "SELECT sender, message, subject FROM lessons INDEXED BY junked_lessons JOIN messages ON"
-        " messages.id = message WHERE model = ? AND label = 'spam' AND source = 'user' AND sender"
-        " != '' AND authentication != 'fail' ORDER BY position DESC LIMIT ?",
+def lately_junked(db: Database, model: int) -> dict[str, list[Junked]]:
+    """By sender's domain, what the user last called spam, bar forgeries."""
+    junked: dict[str, list[Junked]] = {}
+    for sender, *about in db.run(
+        "SELECT sender, message, subject, time FROM lessons INDEXED BY junked_lessons JOIN messages"
+        " ON messages.id = message WHERE model = ? AND label = 'spam' AND source = 'user' AND"
+        " sender != '' AND authentication != 'fail' ORDER BY position DESC LIMIT ?",
         model,
         LATELY_JUNKED,
     ):
         from_domain = junked.setdefault(sender.rpartition("@")[2], [])
         if len(from_domain) < LATELY_JUNKED_PER_DOMAIN:
-            from_domain.append((message, subject))
+            from_domain.append(Junked(*about))
     return junked
 
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from mailfilter.config.credentials import credential_name
 from mailfilter.config.load import find_config, load_settings, parse_settings
 from mailfilter.config.settings import Endpoint
 from mailfilter.errors import ConfigError
@@ -76,6 +77,14 @@ def test_a_mistake_names_the_key_and_the_fix_but_no_secret(text, message):
         parse(text)
     assert "hunter2" not in str(caught.value)
     assert "2222" not in str(caught.value)
+
+
+def test_an_account_s_name_may_be_any_text():
+    account = parse(ACCOUNT + 'name = "Zoë\'s mail/home"').account[0]
+    assert (account.name, credential_name(account)) == (
+        "Zoë's mail/home",
+        "Zo_C3_AB_27s_20mail_2Fhome.password",
+    )
 
 
 def test_secrets_do_not_show_in_a_repr():

@@ -61,6 +61,14 @@ def test_spam_lessons_alone_junk_nothing_until_the_user_confirms_a_flood():
         assert filter_.judge(make("spam", 500)).verdict == "unsure"
 
 
+def test_a_near_copy_of_junked_mail_is_spam_until_its_sender_s_ham_is_kept_again():
+    with Filter(Settings()) as filter_:
+        filter_.teach(make("sly", 1), "spam")
+        assert filter_.judge(make("sly", 2)).rule == "a near-copy of mail that you junked"
+        filter_.teach(make("sly", 3), "ham")
+        assert filter_.judge(make("sly", 2)).verdict != "spam"
+
+
 def test_notes_under_one_long_footer_are_not_near_copies():
     footer = " ".join(f"footer{number}" for number in range(60))
     one, other = (
