@@ -141,8 +141,8 @@ class Memory:
             now - TRACKED_SECONDS,
         )
         self._db.run(
-            "DELETE FROM tracked WHERE account = ? AND since < iif(role IN ('junk', 'sorted'),"
-            " ?, ?)",
+            "DELETE FROM tracked WHERE account = ?"
+            " AND since < iif(role IN ('junk', 'sorted'), ?, ?)",
             self._name,
             now - FILED_SECONDS,
             now - TRACKED_SECONDS,

@@ -59,9 +59,8 @@ class Relay:
             return [LOOPING] * len(recipients)
         by_user: dict[str, list[int]] = {}
         for index, recipient in enumerate(recipients):
-            by_user.setdefault(
-                self._filter.settings.user_of(recipient.address) or DEFAULT_USER, []
-            ).append(index)
+            user = self._filter.settings.user_of(recipient.address) or DEFAULT_USER
+            by_user.setdefault(user, []).append(index)
 
         users = list(by_user)
         if len(users) == 1 and self._settings.reject_score is None:

@@ -115,11 +115,15 @@ def entries(
 
 def outcomes(db: Database, user: str, since: float) -> list[Outcome]:
     rows = db.utils.execute(
-        "SELECT judged.id, judged.time, judged.label, judged.points, lessons.label, sender,"
-        " subject FROM (SELECT min(id) AS id, time, message, label, points FROM events WHERE user"
-        " = :user  AND event = 'verdict' AND time >= :since GROUP BY message) AS judged JOIN"
-        f" messages ON messages.id = judged.message LEFT JOIN lessons ON {_USERS_LESSON} ORDER BY"
-        " judged.id",
+        f"""
+        SELECT judged.id, judged.time, judged.label, judged.points, lessons.label, sender, subject
+        FROM (
+            SELECT min(id) AS id, time, message, label, points FROM events
+            WHERE user = :user AND event = 'verdict' AND time >= :since GROUP BY message
+        ) AS judged
+        JOIN messages ON messages.id = judged.message LEFT JOIN lessons ON {_USERS_LESSON}
+        ORDER BY judged.id
+        """,
         {"user": user, "since": since},
     )
     return [Outcome(*row) for row in rows]
