@@ -40,7 +40,7 @@ def all_mail(corpora: Sequence[Corpus]) -> list[Labelled]:
 
 def for_the_wire(raw: bytes) -> bytes:
     """With CRLF line ends and no mbox line."""
-    raw = raw.partition(b"\n")[2] if raw.startswith(b"From ") else raw
+    raw = raw.partition(b"\n")[2] if raw.startswith((b"From ", b"\xef\xbb\xbfFrom ")) else raw
     return raw.replace(b"\r\n", b"\n").removesuffix(b"\n").replace(b"\n", b"\r\n") + b"\r\n"
 
 

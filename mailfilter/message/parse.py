@@ -141,6 +141,8 @@ def _split(raw: bytes) -> tuple[bytes, bytes]:
     head, _, body = normalise(raw).partition(b"\n\n")
     if b">From " in body:
         body = _QUOTED_FROM.sub(b"\nFrom ", body)
+    # Headers that were added on top leave a byte-order mark in the middle.
+    head = head.replace(b"\xef\xbb\xbf", b"", 1) if b"\xef" in head else head
     head = _whole_lines(_NOISE.sub(b"", b"\n" + head), MAX_HEADER_BYTES)
     body = _whole_lines(body, MAX_BODY_BYTES)
     # Each level of nesting needs a boundary line and a Content-Type. The first is quick to count.

@@ -98,6 +98,7 @@ def test_what_cannot_be_decoded_is_read_raw_and_named():
         RAW.replace(b"\r\n", b"\n"),
         RAW.replace(b"\r\n", b"\r"),
         b"\xef\xbb\xbf" + RAW,
+        b"X-Spam-Level: *\r\n\xef\xbb\xbf" + RAW,
         b"From someone Sat Jan  2 00:00:00 2027\n"
         + RAW.replace(b"\nFrom today", b"\n>From today")
         + b"\n",

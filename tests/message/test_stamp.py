@@ -19,6 +19,7 @@ OURS = ["X-Spam-Status: No"]
             b"A: 1\nx-spam-flag : YES\n\tmore\nX-Spam-Flagged: 1\n\n",
             b"X-Spam-Status: No\nA: 1\nX-Spam-Flagged: 1\n\n",
         ),
+        (b"\xef\xbb\xbfA: 1\n", b"X-Spam-Status: No\n\xef\xbb\xbfA: 1\n"),
         (b" stray\nA: 1\n", b" stray\nX-Spam-Status: No\nA: 1\n"),
     ],
 )
