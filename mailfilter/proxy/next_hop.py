@@ -35,7 +35,7 @@ class NextHop:
         self._settings, self._seconds = settings, seconds
         self._hostname, self._own_greeting = hostname, own_greeting
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
-        self._in_transaction = self._data_announced = False
+        self._in_transaction = False
         self.extensions: dict[str, list[str]] = {}
         self.failure = ""
 
@@ -58,7 +58,7 @@ class NextHop:
         if self._streams:
             self._streams[1].transport.abort()
         self._streams = None
-        self._in_transaction = self._data_announced = False
+        self._in_transaction = False
 
     def quit(self) -> None:
         if self._streams and not self._in_transaction and not self._streams[1].is_closing():
@@ -86,19 +86,11 @@ class NextHop:
     async def rcpt(self, recipient: Path) -> Reply:
         return await self._command(f"RCPT TO:{recipient.for_hop(self.extensions)}")
 
-    def announce_data(self) -> None:
-        """Send DATA ahead of `data`, so that the hop answers while we judge."""
-        if self._streams and not self._data_announced:
-            self._streams[1].write(b"DATA\r\n")
-            self._data_announced = True
-
     async def data(
         self, stuffed: bytes, recipients: int, meanwhile: Callable[[], None] = lambda: None
     ) -> list[Reply]:
         """A reply for each recipient that the hop accepted. `meanwhile` runs as the hop reads."""
-        self.announce_data()
-        self._data_announced = False
-        go_ahead = await self._command(None)
+        go_ahead = await self._command("DATA")
         if go_ahead.code != 354:
             return [UNAVAILABLE if go_ahead.code < 400 else go_ahead] * recipients
         assert self._streams is not None
@@ -150,12 +142,11 @@ class NextHop:
         lines = (line.decode(errors="replace").upper().split() for line in reply.lines[1:])
         self.extensions = {words[0]: words[1:] for words in lines if words}
 
-    async def _command(self, line: str | None) -> Reply:
-        """None reads the reply to the DATA that was announced."""
+    async def _command(self, line: str) -> Reply:
         if self._streams is None:
             return UNAVAILABLE
         try:
-            return await (self._ask(line) if line else self._read(go_ahead=True))
+            return await self._ask(line)
         except _FAILURES as error:
             self._fail(error)
             return UNAVAILABLE
@@ -163,7 +154,7 @@ class NextHop:
     async def _ask(self, line: str) -> Reply:
         assert self._streams is not None
         self._streams[1].write(line.encode(errors="surrogateescape") + b"\r\n")
-        return await self._read()
+        return await self._read(go_ahead=line == "DATA")
 
     async def _read(self, *, go_ahead: bool = False) -> Reply:
         assert self._streams is not None

@@ -63,8 +63,6 @@ class Relay:
             by_user.setdefault(user, []).append(index)
 
         users = list(by_user)
-        if len(users) == 1 and self._settings.reject_score is None:
-            hop.announce_data()
         history: list[Callable[[], None]] = []
         may_be_slow = len(data) > LARGE_BYTES or not self._store_is_sound
         message, judgements, payload = await _run(

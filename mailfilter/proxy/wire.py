@@ -11,6 +11,7 @@ _CONTROL: Final = re.compile(rb"[\0-\x1f\x7f]")
 _PATH: Final = re.compile(r'\s*(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^\s<>]+))(?:\s+(.*))?')
 # Some servers take a lone CR for a line end, and so would take this for the end of the message.
 _CR_BEFORE_LONE_DOT: Final = re.compile(rb"\r(?=\.[\r\n])")
+_BARE_LF: Final = re.compile(rb"\n(?<!\r\n)")
 _EXTENSION_OF: Final = {
     "BODY": "8BITMIME",
     "SIZE": "SIZE",
@@ -91,7 +92,7 @@ def has_control(argument: str) -> bool:
 def unstuffed(data: bytes) -> bytes:
     """The message in DATA without its final dot line, with CRLF wherever a line ends."""
     message = data.removeprefix(b".").replace(b"\r\n.", b"\r\n")
-    if message.count(b"\n") != message.count(b"\r\n"):
+    if _BARE_LF.search(message):
         message = message.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
     return _CR_BEFORE_LONE_DOT.sub(b"\r\n", message) if b"\r." in message else message
 
