@@ -6,8 +6,8 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from itertools import count, cycle
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,8 @@ from tests.support.programs import account_table
 from tests.support.rig import Rig
 
 SAMPLES = 7
+# Dovecot tells an idling client this long after a change.
+NOTICE_SECONDS = 0.5
 LAST_YEAR = time.time() - 365 * 86_400
 
 
@@ -79,29 +81,34 @@ def _junk_changed(server: Any, person: Any) -> Callable[[], bool]:
 
 
 def _after_notice(
-    server: Any,
-    person: Any,
-    folder: str,
     cause: Callable[[], object],
-    done: Callable[[], object],
-    *,
-    bare: bool = False,
+    done: Callable[[], Callable[[], object]],
+    react: Callable[[], object] = lambda: None,
 ) -> float:
-    """Milliseconds from another client's IDLE notice to `done`. If `bare`, it does the job."""
-    with Person(server.port, person.username) as watcher, ThreadPoolExecutor(1) as pool:
-        first = watcher.client.select_folder(folder, readonly=not bare)[b"UIDNEXT"]
-        # Long enough for the daemon to be waiting in IDLE, rather than about to look anyway.
-        time.sleep(3)
-        watcher.client.idle()
+    """Milliseconds from Dovecot's IDLE notice until the condition that `done` makes holds."""
+    while True:
+        time.sleep(1.5)
+        condition = done()
         cause()
-        finished = pool.submit(_spin_until, done)
-        watcher.client.idle_check(5)
-        noticed = time.perf_counter()
-        if bare:
+        noticed = time.perf_counter() + NOTICE_SECONDS
+        react()
+        # Earlier than the notice means that the daemon was about to look anyway.
+        if (took := _spin_until(condition) - noticed) > -0.05:
+            return 1e3 * took
+
+
+def _bare_latency(server: Any, person: Any, spam: Callable[[], None]) -> float:
+    with Person(server.port, person.username) as watcher:
+        first = watcher.client.select_folder("INBOX")[b"UIDNEXT"]
+        watcher.client.idle()
+
+        def react() -> None:
+            watcher.client.idle_check(5)
             watcher.client.idle_done()
             watcher.client.fetch([first], ["BODY.PEEK[]"])
             watcher.client.move([first], "Junk")
-        return 1e3 * (finished.result() - noticed)
+
+        return _after_notice(spam, partial(_junk_changed, server, person), react)
 
 
 def latency(corpora: Sequence[Corpus]) -> None:
@@ -117,12 +124,7 @@ def latency(corpora: Sequence[Corpus]) -> None:
                     person.receive(make("spam", next(numbers)))
 
                 person.select("Trash")
-                bare = [
-                    _after_notice(
-                        server, person, "INBOX", spam, _junk_changed(server, person), bare=True
-                    )
-                    for _ in range(SAMPLES)
-                ]
+                bare = [_bare_latency(server, person, spam) for _ in range(SAMPLES)]
                 row(
                     f"first start, {size:,} in the inbox and in Junk",
                     f"{seconds(site.start):.1f} s",
@@ -134,10 +136,10 @@ def latency(corpora: Sequence[Corpus]) -> None:
                 )
                 _wait_for_index(site)
                 moves = [
-                    _after_notice(server, person, "INBOX", spam, _junk_changed(server, person))
+                    _after_notice(spam, partial(_junk_changed, server, person))
                     for _ in range(SAMPLES)
                 ]
-                lessons = [_lesson_latency(server, person, site) for _ in range(SAMPLES)]
+                lessons = [_lesson_latency(person, site) for _ in range(SAMPLES)]
                 for work, times in (("in Junk", moves), ("learned", lessons)):
                     ours, floor = statistics.median(times), statistics.median(bare)
                     row(
@@ -152,17 +154,16 @@ def _wait_for_index(site: Any) -> None:
     wait_for(lambda: not _stored(site, "SELECT sum(to_index) FROM folders"), seconds=120)
 
 
-def _lesson_latency(server: Any, person: Any, site: Any) -> float:
-    query = "SELECT position FROM models"
+def _lesson_latency(person: Any, site: Any) -> float:
+    def junk_the_oldest() -> None:
+        person.client.move(person.client.search("1"), "Junk")
+
+    def learned() -> Callable[[], bool]:
+        before = _stored(site, "SELECT position FROM models")
+        return lambda: _stored(site, "SELECT position FROM models") > before
+
     person.select("INBOX")
-    oldest, before = person.client.search("1"), _stored(site, query)
-    return _after_notice(
-        server,
-        person,
-        "Junk",
-        lambda: person.client.move(oldest, "Junk"),
-        lambda: _stored(site, query) > before,
-    )
+    return _after_notice(junk_the_oldest, learned)
 
 
 def backlog(corpora: Sequence[Corpus]) -> None:
@@ -271,12 +272,12 @@ def footprint(corpora: Sequence[Corpus]) -> None:
         with installation(accounts(20, 2)) as site:
             site.launch()
             site.wait_until("watching", 300)
-            time.sleep(25)
+            time.sleep(2)
             before = _processor_seconds(site.process.pid)
-            time.sleep(60)
+            time.sleep(80)
             row(
                 "idle, 20 accounts",
-                f"{(_processor_seconds(site.process.pid) - before) / 60:.2%} of a core",
+                f"{(_processor_seconds(site.process.pid) - before) / 80:.2%} of a core",
             )
 
 

@@ -66,9 +66,10 @@ class Scanner:
     def look(self) -> bool:
         """Deal with some arrivals in Junk and the inbox. True if there are more."""
         link = self.link
-        # Junk is first, so that its lessons count for the inbox. But while the inbox has a
-        # backlog, what arrives in Junk is mostly our own doing, and can wait.
-        junk_backlog = self._inbox_backlog or self._take_arrivals(link.junk_folder)
+        # Junk is first, so that its lessons count for the inbox. But it waits for the next look
+        # when only the inbox has news, or has a backlog whose spam is most of what Junk gets.
+        inbox_first = self._inbox_backlog or (link.inbox.has_news() and not link.junk.has_news())
+        junk_backlog = inbox_first or self._take_arrivals(link.junk_folder)
         self._inbox_backlog = self._take_arrivals(INBOX)
         self.stirred |= link.inbox.take_changes() | link.junk.take_changes()
         return junk_backlog or self._inbox_backlog
@@ -118,6 +119,8 @@ class Scanner:
                 headers_only=folder.role is Role.SENT,
                 may_be_judged=lambda mail: name == INBOX and plan.is_new(mail, at),
             )
+            if name == INBOX:
+                self._take_sent()
             present = self._check_copies(mails)
             with self._db.writing():
                 tracked = self._commit_arrivals(name, mails, present, at)
@@ -135,6 +138,15 @@ class Scanner:
         if len(waiting) == len(uids):
             self._looked_at[name] = began
         return len(waiting) > len(uids)
+
+    def _take_sent(self) -> None:
+        """A reply can come seconds after the mail that protects it, long before a survey."""
+        link = self.link
+        for name in link.statuses:
+            folder = link.folders[name]
+            if folder.role is Role.SENT and link.roaming.status(name)[b"UIDNEXT"] > folder.next_uid:
+                self._take_arrivals(name)
+                link.roaming.release()
 
     def _check_copies(self, mails: list[Fetched]) -> dict[str, dict[int, int | None]]:
         """Whether an arrival is a move or a second copy depends on what is still there now."""

@@ -145,10 +145,11 @@ class Session:
         return sorted(self._client.search(criteria.split()))
 
     def uids_from(self, first: int) -> list[int]:
-        # Without the NOOP, Dovecot leaves out a message that has just come. And n:* always
+        # Dovecot leaves out a message that it has not yet told us of. And n:* always
         # includes the last message, even when its UID is less than n.
-        self._client.noop()
-        self._untagged.pop("EXISTS", None)
+        if self._untagged.pop("EXISTS", None) is None:
+            self._client.noop()
+            self._untagged.pop("EXISTS", None)
         return [uid for uid in self.search(f"UID {first}:*") if uid >= first]
 
     def marks(self, uids: Collection[int]) -> dict[int, int | None]:
@@ -224,6 +225,11 @@ class Session:
             if imap.tagged_commands[tag]:
                 raise IMAPClientError(f"the server refused IDLE: {imap.tagged_commands.pop(tag)}")
         return not self.has_news()
+
+    def poll(self) -> None:
+        """Let the server tell its news."""
+        self._beat()
+        self._client.noop()
 
     def has_news(self) -> bool:
         """The server tells of each change once, perhaps in passing, and IDLE does not repeat it."""

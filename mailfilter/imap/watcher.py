@@ -9,7 +9,7 @@ import selectors
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import Final, NamedTuple
 
@@ -21,13 +21,13 @@ from mailfilter.filter import Filter
 from mailfilter.imap.download import Downloader
 from mailfilter.imap.link import FoldersChanged
 from mailfilter.imap.scanner import PAUSE_SECONDS, Scanner
-from mailfilter.imap.session import LoginRefused
+from mailfilter.imap.session import LoginRefused, Session
 from mailfilter.text import printable
 
 # IDLE is only a hint, and a dead connection looks like a quiet one until we write to it. So each
 # wait is short, and shorter still just after news, when a notice is likeliest to be missed.
-SHORTEST_WAIT: Final = 0.5
-LONGEST_WAIT: Final = 40.0
+WAIT_AFTER_NEWS: Final = 1.0
+LONGEST_WAIT: Final = 50.0
 WAIT_WITHOUT_IDLE: Final = 5.0
 SURVEY_SECONDS_PER_FOLDER: Final = 1.0
 # News is often followed by more, which should not have to wait for a survey.
@@ -92,12 +92,12 @@ class Watcher:
             self._report(Status("catching up"))
         survey: Iterator[None] | None = None
         indexing: Iterator[None] | None = None
-        survey_at, wait = 0.0, SHORTEST_WAIT
+        survey_at, lively = 0.0, False
         while True:
             if scanner.look():
                 continue
             if scanner.stirred:
-                survey_at, wait = min(survey_at, time.monotonic() + SURVEY_DELAY), SHORTEST_WAIT
+                survey_at, lively = min(survey_at, time.monotonic() + SURVEY_DELAY), True
             if survey is None and time.monotonic() >= survey_at:
                 survey, survey_at = scanner.survey(), float("inf")
             if survey is not None:
@@ -105,33 +105,33 @@ class Watcher:
                     continue
                 survey, indexing, self._failures = None, scanner.baseline.index_older(), 0
                 self._report(Status("watching", scanner.applier.trouble))
-                pause = max(LONGEST_WAIT, SURVEY_SECONDS_PER_FOLDER * len(scanner.link.folders))
-                pause = (
-                    SURVEY_DELAY
-                    if scanner.stirred
-                    else PAUSE_SECONDS
-                    if scanner.unsettled
-                    else pause
-                )
-                survey_at = min(survey_at, time.monotonic() + pause)
+                survey_at = min(survey_at, time.monotonic() + _until_next_survey(scanner))
             if indexing is not None and _advance(indexing):
                 continue
             indexing = None
-            self._wait(scanner, min(wait, survey_at - time.monotonic()))
-            wait = min(wait * 3, LONGEST_WAIT)
+            self._wait(scanner, survey_at, lively=lively)
+            lively = scanner.stirred
 
-    def _wait(self, scanner: Scanner, seconds: float) -> None:
+    def _wait(self, scanner: Scanner, until: float, *, lively: bool) -> None:
+        """For news from the server, or at the latest `until` then."""
         sessions = (scanner.link.inbox, scanner.link.junk)
-        if any(session.has_news() for session in sessions):
-            return
-        if not sessions[0].can("IDLE"):
-            self._stopping.wait(min(seconds, WAIT_WITHOUT_IDLE))
-            return
-        if all([session.start_idle() for session in sessions]):  # noqa: C419 - both must start
+        pause = WAIT_AFTER_NEWS if lively else LONGEST_WAIT
+        while not any(s.has_news() for s in sessions) and (left := until - time.monotonic()) > 0:
+            if sessions[0].can("IDLE"):
+                self._idle(sessions, min(left, pause))
+                pause = LONGEST_WAIT
+            else:
+                self._stopping.wait(min(left, WAIT_WITHOUT_IDLE))
+                for session in sessions:
+                    session.poll()
+
+    def _idle(self, sessions: Sequence[Session], seconds: float) -> None:
+        quiet = [session.start_idle() for session in sessions]
+        if all(quiet):
             with selectors.PollSelector() as selector:
-                for source in (*sessions, self._alarm):
-                    selector.register(source, selectors.EVENT_READ)
-                selector.select(max(seconds, 0))
+                for descriptor in (self._alarm.fileno(), *(s.fileno() for s in sessions)):
+                    selector.register(descriptor, selectors.EVENT_READ)
+                selector.select(seconds)
         self._beat()
         for session in sessions:
             session.end_idle()
@@ -181,6 +181,14 @@ class Watcher:
 
 class _Stopped(BaseException):
     """Unwinds the thread between two IMAP commands."""
+
+
+def _until_next_survey(scanner: Scanner) -> float:
+    if scanner.stirred:
+        return SURVEY_DELAY
+    if scanner.unsettled:
+        return PAUSE_SECONDS
+    return max(LONGEST_WAIT, SURVEY_SECONDS_PER_FOLDER * len(scanner.link.folders))
 
 
 def _advance(steps: Iterator[None]) -> bool:

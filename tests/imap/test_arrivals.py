@@ -121,6 +121,13 @@ def test_replies_and_correspondents_are_protected_but_sent_mail_is_not_ham(rig):
     assert rig.wait(days=4).lesson(sent) is None
 
 
+def test_a_reply_that_comes_before_any_survey_is_protected(rig):
+    rig.receive(make("ham", 100, To=BANK), "Sent")
+    reply = rig.receive(make("spam", 100, From=BANK))
+    rig.scanner.look()
+    assert rig.places(reply) == ["INBOX"]
+
+
 def test_forgeries_are_not_protected(rig):
     rig.deliver(make("ham", 100, To=f"{BANK}, {rig.username}"), "Sent")
     assert rig.places(rig.deliver(make("spam", 100, From=rig.username))) == ["Junk"]
