@@ -31,7 +31,7 @@ from tests.support.person import FLAGGED, SEEN, Person
 from tests.support.programs import account_table
 from tests.support.rig import Rig
 
-SAMPLES = 7
+SAMPLES = 5
 # Dovecot tells an idling client this long after a change.
 NOTICE_SECONDS = 0.5
 LAST_YEAR = time.time() - 365 * 86_400
