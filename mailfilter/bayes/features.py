@@ -66,6 +66,8 @@ class Features(NamedTuple):
 
 def field_features(digests: Sequence[Digest]) -> Features:
     """Per field, the set of words and word pairs, or of byte 4-grams. No segment is empty."""
+    if not 0 < len(digests) <= MAX_BATCH:
+        raise ValueError(f"a batch must have from 1 to {MAX_BATCH} messages, not {len(digests)}")
     texts = [_texts(digest) for digest in digests]
     streams = [
         stream.translate(table)

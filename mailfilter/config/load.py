@@ -110,7 +110,7 @@ def _completed_account(account: Account, where: str, several: bool) -> Account:
             ' loopback only: use "tls" or "starttls"'
         )
     if not re.fullmatch(
-        r"(?:[\w-]{1,63}\.?)++|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*", account.host
+        r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*", account.host
     ):
         raise ConfigError(f'{where}.host must be a bare name, such as "imap.example.org"')
     if account.port > 65535:

@@ -34,7 +34,7 @@ _TINY: Final = re.compile(r"font-size\s*:\s*(?:0(?![.\d])|[012](?:\.\d+)?p[xt])"
 _WHITE: Final = r"(?:white|#?f[c-f]f[c-f]f[c-f]|#fff|rgb\(255,\s*255,\s*255\))(?!\w)"
 _PALE: Final = re.compile(rf"(?<!-)color\s*:\s*(?:{_WHITE}|transparent)")
 _BACKDROP: Final = re.compile(rf"background(?:-color|-image)?\s*:\s*+(?!{_WHITE})")
-_CONDITIONAL_RULES: Final = re.compile(r"@media[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*+")
+_CONDITIONAL_RULES: Final = re.compile(r"@media[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*")
 _SIMPLE_SELECTOR: Final = re.compile(r"[a-z]*[.#][a-zA-Z_][\w-]*", re.A)
 
 

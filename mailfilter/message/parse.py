@@ -56,7 +56,7 @@ _NOISE: Final = re.compile(
     rb"\n(?i:arc-|dkim|domainkey|thread-index|autocrypt|face:|errors-to|mailing-list"
     rb"|list-(?:post|help|subscribe|archive)"
     rb"|x-(?:google-|gm-|ms-|microsoft-|received|forwarded-enc|original-date|provags|face"
-    rb"|beenthere|mailman|mailing-list))[^\n]*+(?:\n[ \t][^\n]*+)*+"
+    rb"|beenthere|mailman|mailing-list))[^\n]*(?:\n[ \t][^\n]*)*"
 )
 _ADDRESS_LISTS: Final = frozenset({"to", "cc", "bcc"})
 _NO_PAGE: Final = Page("", "", [], 0, "")

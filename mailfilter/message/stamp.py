@@ -7,11 +7,11 @@ from typing import Final
 SUBJECT_TAG: Final = b"[SPAM] "
 
 _ENVELOPE_LINE: Final = re.compile(rb"(?:\xef\xbb\xbf)?From (?![ \t]*:)[^\n]*\n")
-_LEADING_CONTINUATION: Final = re.compile(rb"(?:[ \t][^\n]*+\n)*+")
+_LEADING_CONTINUATION: Final = re.compile(rb"(?:[ \t][^\n]*+\n)*")
 _BLANK_LINE: Final = re.compile(rb"\n\r?\n")
 _OURS: Final = re.compile(
     rb"\n(?:\xef\xbb\xbf)?(?:x-spam-(?:flag|status|level)|x-mailfilter-category)"
-    rb"[ \t]*+:[^\n]*+(?:\n[ \t][^\n]*+)*+",
+    rb"[ \t]*+:[^\n]*+(?:\n[ \t][^\n]*+)*",
     re.I,
 )
 _SUBJECT: Final = re.compile(rb"\nsubject[ \t]*:[ \t]*+(?!\[SPAM\])", re.I)

@@ -8,7 +8,7 @@ END_OF_DATA: Final = b"\r\n.\r\n"
 
 _REPLY_LINE: Final = re.compile(rb"([2-5]\d\d)(?:([ -])([^\n]*?))?\r?\n")
 _CONTROL: Final = re.compile(rb"[\0-\x1f\x7f]")
-_PATH: Final = re.compile(r'\s*(?:<((?:"(?:[^"\\]|\\.)*+"|[^<>"])*+)>|([^\s<>]+))(?:\s+(.*))?')
+_PATH: Final = re.compile(r'\s*(?:<((?:"(?:[^"\\]|\\.)*"|[^<>"])*)>|([^\s<>]+))(?:\s+(.*))?')
 # Some servers take a lone CR for a line end, and so would take this for the end of the message.
 _CR_BEFORE_LONE_DOT: Final = re.compile(rb"\r(?=\.[\r\n])")
 _BARE_LF: Final = re.compile(rb"\n(?<!\r\n)")

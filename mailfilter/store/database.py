@@ -8,6 +8,7 @@ StoreError that names the cause, and leaves the file as it was.
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -155,7 +156,7 @@ class Database:
                 raise StoreError(f"cannot create the store {self.path}: {error.strerror}") from None
         self._connection = sqlite3.connect(
             self.path or ":memory:",
-            self._lock_seconds,
+            timeout=self._lock_seconds,
             isolation_level=None,
             check_same_thread=False,
         )
@@ -176,7 +177,16 @@ class Database:
 
     def _migrate(self) -> None:
         utils = self.utils
-        utils.enable_wal()
+        # SQLite does not wait for this lock, and another process may be making the store too.
+        deadline = time.monotonic() + self._lock_seconds
+        while True:
+            try:
+                utils.enable_wal()
+                break
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
         with self.writing():
             for migration in MIGRATIONS[check_format(self.connection, self.path) :]:
                 migration(utils)

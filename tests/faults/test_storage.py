@@ -4,6 +4,7 @@ import resource
 import shutil
 import sqlite3
 import subprocess
+import threading
 from contextlib import closing
 
 import pytest
@@ -125,6 +126,16 @@ def test_a_damaged_snapshot_changes_no_score(trained, damage):
         damage != "missing",
     )
     assert path.exists()
+
+
+def test_two_processes_can_make_the_store_at_once(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "mailfilter.db", check_same_thread=False)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        release = threading.Timer(0.5, other.rollback)
+        release.start()
+        with Filter.open(tmp_path) as filter_:
+            assert filter_.teach(SPAM, "spam")
+        release.join()
 
 
 def test_a_second_daemon_is_refused(proxied):
