@@ -1,6 +1,7 @@
 """The daemon's main thread: signals, the watchdog, and the published status."""
 
 import logging
+import math
 import os
 import queue
 import signal
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 # Well beyond every timeout that a healthy worker can be waiting out.
 HUNG_SECONDS: Final = 300.0
 STOP_SECONDS: Final = 3.0
+# A signal that lands on another thread, or just before the wait, does not end the wait.
+TICK_SECONDS: Final = 1.0
 # Mail is waiting, so the daemon gives up on a locked store sooner than a command does.
 STORE_LOCK_SECONDS: Final = 2.0
 
@@ -121,7 +124,7 @@ def run(config: Path | None) -> None:
                 if watchdog:
                     feed_watchdog(crew)
                 try:
-                    event = events.get(timeout=watchdog and watchdog / 3)
+                    event = events.get(timeout=min(TICK_SECONDS, (watchdog or math.inf) / 3))
                 except queue.Empty:
                     event = None
         finally:
