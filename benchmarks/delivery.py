@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.corpus import Corpus, all_mail, for_the_wire, installation, row, seconds
 from benchmarks.peers import Rspamd
 from demo.server import free_port, is_listening, wait_for
-from mailfilter.proxy.wire import stuffed
+from mailfilter.proxy.syntax import stuffed
 
 
 def _ask_spamd(port: int, head: str, raw: bytes) -> None:

@@ -15,10 +15,10 @@ from mailfilter.evaluation.replay import Result
 from mailfilter.filter import Lesson, upkeep
 from mailfilter.filter.batch import batched
 from mailfilter.imap.memory import Memory
-from mailfilter.imap.state import Copy, Tracked
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
 from mailfilter.store.ledger import Source
+from mailfilter.tracking import Copy, Tracked
 
 
 def _drifted(digest: Digest, number: int, season: int) -> Digest:

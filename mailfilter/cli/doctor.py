@@ -12,15 +12,15 @@ import click
 from mailfilter.cli import common
 from mailfilter.config.load import load_settings
 from mailfilter.config.settings import Account, Endpoint, Proxy, Settings
-from mailfilter.daemon.presence import running_daemon
+from mailfilter.daemon.lock_and_status import running_daemon
 from mailfilter.errors import ConfigError, MailfilterError, ServerError, StoreError
 from mailfilter.filter import Filter
 from mailfilter.imap.inspection import describe, inspecting
-from mailfilter.imap.link import check_action
-from mailfilter.imap.state import INBOX
+from mailfilter.imap.observe.mailbox import check_action
 from mailfilter.listening import listen
 from mailfilter.proxy.next_hop import GREETING, NextHop
 from mailfilter.store import ledger
+from mailfilter.tracking import INBOX
 
 
 @click.command()

@@ -7,7 +7,7 @@ import click
 
 from mailfilter.cli import common
 from mailfilter.config.settings import DEFAULT_USER
-from mailfilter.daemon.presence import running_daemon
+from mailfilter.daemon.lock_and_status import running_daemon
 from mailfilter.filter import Filter
 from mailfilter.filter.verdict import lessons_missing
 from mailfilter.store import history, ledger

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Final, Protocol
 from mailfilter.config.credentials import check_files
 from mailfilter.config.load import load_settings
 from mailfilter.config.settings import Settings
-from mailfilter.daemon import presence, systemd
-from mailfilter.daemon.housekeeper import Housekeeper, return_free_memory
+from mailfilter.daemon import lock_and_status, systemd
+from mailfilter.daemon.maintenance import MaintenanceThread, return_free_memory
 from mailfilter.errors import ConfigError, MailfilterError, StoreError
 from mailfilter.filter import Filter, upkeep
 
@@ -40,35 +40,35 @@ class Worker(Protocol):
     def join(self, seconds: float) -> None: ...
 
 
-class Crew:
+class Workers:
     """The workers that one version of the settings calls for."""
 
     def __init__(self, settings: Settings, on_change: Callable[[], None]) -> None:
         self.settings = settings
         self._filter = Filter(settings, lock_seconds=STORE_LOCK_SECONDS)
         self.watchers: list[Watcher] = []
-        self.workers: dict[str, Worker] = {}
+        self._running: dict[str, Worker] = {}
         try:
             self._load_models()
-            for name, worker in self._hire(on_change).items():
+            for name, worker in self._create(on_change).items():
                 worker.start()
-                self.workers[name] = worker
+                self._running[name] = worker
         except BaseException:
             self.stop()
             raise
 
     def stop(self) -> None:
-        for worker in self.workers.values():
+        for worker in self._running.values():
             worker.stop()
         deadline = time.monotonic() + STOP_SECONDS
-        for worker in self.workers.values():
+        for worker in self._running.values():
             worker.join(max(deadline - time.monotonic(), 0))
         self._filter.close()
 
     def hung(self) -> list[str]:
         return [
             name
-            for name, worker in self.workers.items()
+            for name, worker in self._running.items()
             if time.monotonic() - worker.last_beat > HUNG_SECONDS
         ]
 
@@ -80,7 +80,7 @@ class Crew:
                 raise
             log.error("%s; mail will pass untagged until that is mended", error)
 
-    def _hire(self, on_change: Callable[[], None]) -> dict[str, Worker]:
+    def _create(self, on_change: Callable[[], None]) -> dict[str, Worker]:
         """A front end that is not used is not imported, which saves its memory."""
         workers: dict[str, Worker] = {}
         if self.settings.proxy:
@@ -98,7 +98,7 @@ class Crew:
                 Watcher(self._filter, account, on_change) for account in self.settings.account
             ]
             workers |= {f"account {watcher.account.name}": watcher for watcher in self.watchers}
-        return workers | {"upkeep": Housekeeper(self._filter)}
+        return workers | {"upkeep": MaintenanceThread(self._filter)}
 
 
 def run(config: Path | None) -> None:
@@ -111,30 +111,30 @@ def run(config: Path | None) -> None:
     assert settings.state_dir is not None
     watchdog, started = systemd.watchdog_seconds(), time.time()
 
-    with presence.sole_daemon(settings.state_dir):
-        crew = Crew(settings, lambda: events.put(0))
+    with lock_and_status.sole_daemon(settings.state_dir):
+        workers = Workers(settings, lambda: events.put(0))
         try:
             event: int | None = 0
             while event not in (signal.SIGTERM, signal.SIGINT):
                 if event == signal.SIGHUP:
-                    crew = _reloaded(crew, config, lambda: events.put(0))
+                    workers = _reloaded(workers, config, lambda: events.put(0))
                 if event is not None:
                     return_free_memory()
-                    _publish(crew, started)
+                    _publish(workers, started)
                 if watchdog:
-                    feed_watchdog(crew)
+                    feed_watchdog(workers)
                 try:
                     event = events.get(timeout=min(TICK_SECONDS, (watchdog or math.inf) / 3))
                 except queue.Empty:
                     event = None
         finally:
             systemd.notify("STOPPING=1")
-            crew.stop()
+            workers.stop()
     log.info("stopped")
 
 
-def feed_watchdog(crew: Crew) -> None:
-    if hung := crew.hung():
+def feed_watchdog(workers: Workers) -> None:
+    if hung := workers.hung():
         log.error("%s stuck; leaving the watchdog to restart the daemon", " and ".join(hung))
     else:
         systemd.notify("WATCHDOG=1")
@@ -154,30 +154,30 @@ def _checked_settings(config: Path | None, *, starting: bool) -> Settings:
     return settings
 
 
-def _reloaded(crew: Crew, config: Path | None, on_change: Callable[[], None]) -> Crew:
+def _reloaded(workers: Workers, config: Path | None, on_change: Callable[[], None]) -> Workers:
     systemd.notify(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
     try:
         settings = _checked_settings(config, starting=False)
-        if settings.state_dir != crew.settings.state_dir:
+        if settings.state_dir != workers.settings.state_dir:
             raise ConfigError("a new state_dir needs a restart")
     except MailfilterError as error:
         log.error("keeping the old settings: %s", error)
-        return crew
-    crew.stop()
+        return workers
+    workers.stop()
     try:
-        new = Crew(settings, on_change)
+        new = Workers(settings, on_change)
     except MailfilterError as error:
         log.error("keeping the old settings: %s", error)
-        return Crew(crew.settings, on_change)
+        return Workers(workers.settings, on_change)
     log.info("reloaded the settings")
     return new
 
 
-def _publish(crew: Crew, started: float) -> None:
-    assert crew.settings.state_dir is not None
-    accounts = {watcher.account.name: watcher.status._asdict() for watcher in crew.watchers}
-    presence.publish(
-        crew.settings.state_dir, {"pid": os.getpid(), "started": started, "accounts": accounts}
+def _publish(workers: Workers, started: float) -> None:
+    assert workers.settings.state_dir is not None
+    accounts = {watcher.account.name: watcher.status._asdict() for watcher in workers.watchers}
+    lock_and_status.publish(
+        workers.settings.state_dir, {"pid": os.getpid(), "started": started, "accounts": accounts}
     )
     summary = ", ".join(f"{name}: {status['state']}" for name, status in accounts.items())
     systemd.notify(f"READY=1\nSTATUS={summary or 'listening'}")

@@ -10,17 +10,17 @@ from imapclient.exceptions import IMAPClientError
 from mailfilter.config.settings import Account
 from mailfilter.filter import Filter, Lesson
 from mailfilter.filter.batch import batched
-from mailfilter.imap import errands
 from mailfilter.imap.memory import Memory
-from mailfilter.imap.plan import Plan
-from mailfilter.imap.roles import Layout
-from mailfilter.imap.session import Session, is_refusal
-from mailfilter.imap.settling import Facts
-from mailfilter.imap.state import JUNK_KEYWORD, Errand, Fetched, Tracked
+from mailfilter.imap.plan import intents
+from mailfilter.imap.plan.changes import Fetched, Plan
+from mailfilter.imap.plan.kept_mail import Facts
+from mailfilter.imap.plan.roles import Layout
+from mailfilter.imap.session import JUNK_KEYWORD, Session, is_refusal
 from mailfilter.message.digest import Digest
 from mailfilter.store import history, messages, senders
 from mailfilter.store.history import Event
 from mailfilter.text import printable
+from mailfilter.tracking import Intent, Tracked
 
 UIDS_PER_COMMAND: Final = 500
 SEEN_OFTEN: Final = 4
@@ -33,7 +33,7 @@ class Applier:
         self._filter, self._db, self._account = filter_, filter_.db, account
         self.memory = Memory(filter_.db, account)
         self.trouble = ""
-        """Why the last errand could not be run, until one can."""
+        """Why the last intent could not be run, until one can."""
 
     def commit(
         self,
@@ -57,7 +57,7 @@ class Applier:
             self._filter.record(batch, judgements, user, via)
             for mail, judgement in zip(group, judgements, strict=True):
                 identity = mail.digest.identity
-                latest[identity] = errands.judged(
+                latest[identity] = intents.judged(
                     latest[identity], mail, judgement, self._account.action, layout
                 )
 
@@ -100,38 +100,38 @@ class Applier:
         protected = self._filter.protection(digest, user) is not None
         return Facts(*messages.verdict_of(self._db, held), protected, trusted)
 
-    def run_errands(self, tracked: Iterable[Tracked], open_folder: Callable[[str], Session]) -> int:
+    def carry_out(self, tracked: Iterable[Tracked], open_folder: Callable[[str], Session]) -> int:
         """Their intents must be committed already. Returns how many were run."""
-        groups: defaultdict[tuple[str, Errand, str], list[tuple[int, str]]] = defaultdict(list)
+        groups: defaultdict[tuple[str, Intent, str], list[tuple[int, str]]] = defaultdict(list)
         for message in tracked:
             for copy in message.copies:
-                if copy.errand not in (Errand.NONE, Errand.MOVE_NEXT):
-                    groups[copy.folder, copy.errand, copy.target].append(
+                if copy.intent not in (Intent.NONE, Intent.MOVE_NEXT):
+                    groups[copy.folder, copy.intent, copy.target].append(
                         (copy.uid, message.identity)
                     )
         done = 0
-        for (folder, errand, target), copies in groups.items():
+        for (folder, intent, target), copies in groups.items():
             for group in batched(copies, UIDS_PER_COMMAND):
                 succeeded = self._run(
-                    open_folder(folder), errand, target, [uid for uid, _ in group]
+                    open_folder(folder), intent, target, [uid for uid, _ in group]
                 )
                 with self._db.writing(durable=False):
-                    self._finish(folder, errand, group, succeeded=succeeded)
+                    self._finish(folder, intent, group, succeeded=succeeded)
                 done += len(group) * succeeded
         return done
 
-    def _run(self, session: Session, errand: Errand, target: str, uids: list[int]) -> bool:
+    def _run(self, session: Session, intent: Intent, target: str, uids: list[int]) -> bool:
         try:
-            if errand is Errand.MOVE:
+            if intent is Intent.MOVE:
                 session.move(uids, target)
-            elif errand is Errand.REMOVE:
+            elif intent is Intent.REMOVE:
                 session.remove(uids)
             else:
-                session.tag(uids, junk=errand is Errand.TAG)
+                session.tag(uids, junk=intent is Intent.TAG)
         except IMAPClientError as error:
             if not is_refusal(error) or "EXPUNGEISSUED" in str(error):
                 raise
-            trouble = printable(f"cannot {errand} mail{target and f' to {target}'}: {error}")
+            trouble = printable(f"cannot {intent} mail{target and f' to {target}'}: {error}")
             if trouble.partition(" (")[0] != self.trouble.partition(" (")[0]:
                 log.warning("%s: %s; will try again", self._account.name, trouble)
             self.trouble = trouble
@@ -140,7 +140,7 @@ class Applier:
         return True
 
     def _finish(
-        self, folder: str, errand: Errand, group: Sequence[tuple[int, str]], *, succeeded: bool
+        self, folder: str, intent: Intent, group: Sequence[tuple[int, str]], *, succeeded: bool
     ) -> None:
         known = self.memory.load(identity for _, identity in group)
         for uid, identity in group:
@@ -149,16 +149,16 @@ class Applier:
             if not succeeded:
                 # Until the next try, an arrival at the target can only be the user's move.
                 known[identity] = message._replace(awaited="")
-            elif errand in (Errand.MOVE, Errand.REMOVE):
+            elif intent in (Intent.MOVE, Intent.REMOVE):
                 known[identity] = message._replace(
                     copies=tuple(c for c in message.copies if c[:2] != (folder, uid))
                 )
             else:
-                moved = self._filter.clock() if errand is Errand.TAG else 0
-                known[identity] = errands.with_errand(message, folder, uid, Errand.NONE)._replace(
+                moved = self._filter.clock() if intent is Intent.TAG else 0
+                known[identity] = intents.with_intent(message, folder, uid, Intent.NONE)._replace(
                     moved=moved
                 )
-        if succeeded and errand is Errand.TAG:
+        if succeeded and intent is Intent.TAG:
             self._record_moves([(message, JUNK_KEYWORD) for message in known.values()])
         self.memory.save(list(known.values()))
 

@@ -8,9 +8,9 @@ from imapclient.exceptions import IMAPClientError
 
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
-from mailfilter.imap.download import Downloader
-from mailfilter.imap.roles import Layout, lay_out
-from mailfilter.imap.sample import interleaved, sample, seed_labels
+from mailfilter.imap.observe.download import Downloader
+from mailfilter.imap.observe.sample import interleaved, sample, seed_labels
+from mailfilter.imap.plan.roles import Layout, lay_out
 from mailfilter.imap.session import Session
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Final
 
 from mailfilter.config.settings import Account
-from mailfilter.imap.state import INBOX, Copy, Errand, Evidence, Folder, Stage, Tracked
 from mailfilter.message.folders import Role
 from mailfilter.store.database import Database
+from mailfilter.tracking import INBOX, Copy, Evidence, Folder, Intent, Stage, Tracked
 
 # After this, a message is as good as unknown: too old to be new, and its excerpt has expired.
 TRACKED_SECONDS: Final = 30 * 86_400.0
@@ -74,7 +74,7 @@ class Memory:
         ):
             copies[identity] = (
                 *copies.get(identity, ()),
-                Copy(folder, uid, marks, Errand(errand), target),
+                Copy(folder, uid, marks, Intent(errand), target),
             )
         return {
             row[0]: (

@@ -19,12 +19,13 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginEr
 from mailfilter.config.credentials import read_secret, tls_context
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
-from mailfilter.imap.roles import Listed
-from mailfilter.imap.state import DELETED, ENDORSED, INBOX, JUNK_KEYWORD, NOT_JUNK, SEEN
+from mailfilter.imap.plan.roles import Listed
 from mailfilter.message.parse import READ_LIMIT
 from mailfilter.text import printable
+from mailfilter.tracking import DELETED, ENDORSED, INBOX, NOT_JUNK, SEEN
 
 SILENCE_SECONDS: Final = 45.0
+JUNK_KEYWORD: Final = "$Junk"
 
 # imaplib refuses a line over 1 MB, which a SEARCH of 150,000 messages exceeds.
 imaplib._MAXLINE = 64 * 1024 * 1024  # type: ignore[attr-defined]

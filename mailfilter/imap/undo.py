@@ -6,11 +6,11 @@ from typing import NamedTuple
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
 from mailfilter.filter import Filter
-from mailfilter.imap import errands, plan
 from mailfilter.imap.apply import Applier
+from mailfilter.imap.plan import changes, intents
 from mailfilter.imap.session import Session
-from mailfilter.imap.state import INBOX, Errand, Tracked
 from mailfilter.store import messages
+from mailfilter.tracking import INBOX, Intent, Tracked
 
 
 class Undone(NamedTuple):
@@ -44,11 +44,13 @@ def undo(filter_: Filter, account: Account, since: float, *, dry_run: bool = Fal
         }
         with db.writing():
             current = applier.memory.moved_since(since)
-            returning = [back for m in current if (back := _returning(plan.without_gone(m, marks)))]
+            returning = [
+                back for m in current if (back := _returning(changes.without_gone(m, marks)))
+            ]
             if dry_run:
                 return Undone(len(returning), unconfirmed)
             applier.memory.save(returning)
-        returned = applier.run_errands(returning, open_folder)
+        returned = applier.carry_out(returning, open_folder)
     if applier.trouble:
         raise ServerError(f"{applier.trouble}; the daemon will keep trying")
 
@@ -63,6 +65,6 @@ def undo(filter_: Filter, account: Account, since: float, *, dry_run: bool = Fal
 def _returning(message: Tracked) -> Tracked | None:
     for copy in message.copies:
         if copy.folder == message.folder:
-            errand = (Errand.UNTAG, "") if copy.folder == INBOX else (Errand.MOVE, INBOX)
-            return errands.with_errand(message, copy.folder, copy.uid, *errand)._replace(moved=0)
+            intent = (Intent.UNTAG, "") if copy.folder == INBOX else (Intent.MOVE, INBOX)
+            return intents.with_intent(message, copy.folder, copy.uid, *intent)._replace(moved=0)
     return None

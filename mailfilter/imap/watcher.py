@@ -18,9 +18,9 @@ from imapclient.exceptions import IMAPClientError
 from mailfilter.config.settings import Account
 from mailfilter.errors import MailfilterError
 from mailfilter.filter import Filter
-from mailfilter.imap.download import Downloader
-from mailfilter.imap.link import FoldersChanged
-from mailfilter.imap.scanner import PAUSE_SECONDS, Scanner
+from mailfilter.imap.observe.download import Downloader
+from mailfilter.imap.observe.mailbox import FoldersChanged
+from mailfilter.imap.observe.scanner import PAUSE_SECONDS, Scanner
 from mailfilter.imap.session import LoginRefused, Session
 from mailfilter.text import printable
 
@@ -59,7 +59,7 @@ class Watcher:
         self._downloader = Downloader(account.name)
         self._failures = 0
         self._stopping = threading.Event()
-        self._alarm, self._bell = socket.socketpair()
+        self._stop_receiver, self._stop_sender = socket.socketpair()
         self._thread = threading.Thread(target=self._run, name=f"imap {account.name}", daemon=True)
 
     def start(self) -> None:
@@ -67,17 +67,17 @@ class Watcher:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._bell.close()
+        self._stop_sender.close()
 
     def join(self, seconds: float) -> None:
         self._thread.join(seconds)
 
     def _run(self) -> None:
-        with self._alarm:
+        with self._stop_receiver:
             while not self._stopping.is_set():
                 try:
                     scanner = Scanner(self._filter, self.account, self._downloader, self._beat)
-                    with closing(scanner.link):
+                    with closing(scanner.mailbox):
                         self._watch(scanner)
                 except _Stopped:
                     return
@@ -85,9 +85,9 @@ class Watcher:
                     self._back_off(error)
 
     def _watch(self, scanner: Scanner) -> None:
-        if not scanner.link.last_scan:
+        if not scanner.mailbox.last_scan:
             self._report(Status("seeding"))
-        scanner.baseline.take()
+        scanner.first_scan.take()
         if self.status.state != "error":
             self._report(Status("catching up"))
         survey: Iterator[None] | None = None
@@ -103,7 +103,7 @@ class Watcher:
             if survey is not None:
                 if _advance(survey):
                     continue
-                survey, indexing, self._failures = None, scanner.baseline.index_older(), 0
+                survey, indexing, self._failures = None, scanner.first_scan.index_older(), 0
                 self._report(Status("watching", scanner.applier.trouble))
                 survey_at = min(survey_at, time.monotonic() + _until_next_survey(scanner))
             if indexing is not None and _advance(indexing):
@@ -114,7 +114,7 @@ class Watcher:
 
     def _wait(self, scanner: Scanner, until: float, *, lively: bool) -> None:
         """For news from the server, or at the latest `until` then."""
-        sessions = (scanner.link.inbox, scanner.link.junk)
+        sessions = (scanner.mailbox.inbox, scanner.mailbox.junk)
         pause = WAIT_AFTER_NEWS if lively else LONGEST_WAIT
         while not any(s.has_news() for s in sessions) and (left := until - time.monotonic()) > 0:
             if sessions[0].can("IDLE"):
@@ -129,7 +129,7 @@ class Watcher:
         quiet = [session.start_idle() for session in sessions]
         if all(quiet):
             with selectors.PollSelector() as selector:
-                for descriptor in (self._alarm.fileno(), *(s.fileno() for s in sessions)):
+                for descriptor in (self._stop_receiver.fileno(), *(s.fileno() for s in sessions)):
                     selector.register(descriptor, selectors.EVENT_READ)
                 selector.select(seconds)
         self._beat()
@@ -188,7 +188,7 @@ def _until_next_survey(scanner: Scanner) -> float:
         return SURVEY_DELAY
     if scanner.unsettled:
         return PAUSE_SECONDS
-    return max(LONGEST_WAIT, SURVEY_SECONDS_PER_FOLDER * len(scanner.link.folders))
+    return max(LONGEST_WAIT, SURVEY_SECONDS_PER_FOLDER * len(scanner.mailbox.folders))
 
 
 def _advance(steps: Iterator[None]) -> bool:

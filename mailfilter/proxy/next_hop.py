@@ -16,7 +16,7 @@ from mailfilter.config.credentials import tls_context
 from mailfilter.config.load import is_loopback
 from mailfilter.config.settings import Proxy
 from mailfilter.errors import MailfilterError, ServerError
-from mailfilter.proxy.wire import Path, Reply, parse_reply_line
+from mailfilter.proxy.syntax import Path, Reply, parse_reply_line
 from mailfilter.text import printable
 
 GREETING: Final = "ESMTP mailfilter"

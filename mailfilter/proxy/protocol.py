@@ -15,10 +15,10 @@ from aiosmtpd.lmtp import LMTP
 from aiosmtpd.smtp import SMTP
 
 from mailfilter.config.settings import Limits
-from mailfilter.proxy import wire
+from mailfilter.proxy import syntax
 from mailfilter.proxy.next_hop import UNAVAILABLE, NextHop
 from mailfilter.proxy.relay import Relay, Transaction
-from mailfilter.proxy.wire import END_OF_DATA, Reply
+from mailfilter.proxy.syntax import END_OF_DATA, Reply
 
 Result = TypeVar("Result")
 
@@ -92,7 +92,7 @@ class SmtpSession(SMTP):
         attributes = {word.partition("=")[0].upper(): word for word in (arg or "").split()}
         if self._transaction:
             await self.push("503 5.5.1 XFORWARD must come before MAIL")
-        elif not arg or wire.has_control(arg) or attributes.keys() - XFORWARD_NAMES:
+        elif not arg or syntax.has_control(arg) or attributes.keys() - XFORWARD_NAMES:
             await self.push("501 5.5.4 Syntax: XFORWARD name=value ...")
         else:
             self._forwarded |= attributes
@@ -101,7 +101,7 @@ class SmtpSession(SMTP):
     async def smtp_MAIL(self, arg: str | None) -> None:
         if await self.check_helo_needed():
             return
-        sender = wire.parse_path("FROM:", arg)
+        sender = syntax.parse_path("FROM:", arg)
         size = (sender and sender.parameter("SIZE")) or ""
         if sender is None:
             reply = Reply.of(501, "5.5.4 Syntax: MAIL FROM:<address>")
@@ -119,7 +119,7 @@ class SmtpSession(SMTP):
         await self.push(reply.encode())
 
     async def smtp_RCPT(self, arg: str | None) -> None:
-        recipient = wire.parse_path("TO:", arg)
+        recipient = syntax.parse_path("TO:", arg)
         if self._transaction is None:
             reply = Reply.of(503, "5.5.1 Need MAIL first")
         elif recipient is None or not recipient.address:
@@ -164,7 +164,7 @@ class SmtpSession(SMTP):
         super().connection_lost(error)
 
     def _data_replies(self, replies: list[Reply]) -> list[Reply]:
-        return [wire.one_reply(replies)]
+        return [syntax.one_reply(replies)]
 
     async def _read_data(self) -> bytes | None:
         """Up to the final dot line. None if it is too large, and so was read and dropped."""

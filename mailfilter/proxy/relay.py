@@ -16,10 +16,10 @@ from mailfilter.errors import logging_failure
 from mailfilter.filter import Filter, Judgement
 from mailfilter.filter.verdict import SPAM_POINTS
 from mailfilter.message.stamp import stamp
-from mailfilter.proxy import wire
-from mailfilter.proxy.loops import LoopDetector
+from mailfilter.proxy import syntax
+from mailfilter.proxy.loop_detector import LoopDetector
 from mailfilter.proxy.next_hop import NextHop
-from mailfilter.proxy.wire import Path, Reply
+from mailfilter.proxy.syntax import Path, Reply
 
 Result = TypeVar("Result")
 
@@ -96,7 +96,7 @@ class Relay:
             with self._filter.db.writing(durable=False):
                 (history.append if self._store_is_sound else call)(write)
 
-        message = wire.unstuffed(data)
+        message = syntax.unstuffed(data)
         judgements = self._filter.screen(message, users, "proxy", later)
         self._store_is_sound = None not in judgements
         return message, judgements, self._payload(message, judgements[0])
@@ -111,7 +111,7 @@ class Relay:
     def _payload(self, message: bytes, judgement: Judgement | None) -> bytes:
         headers = judgement.headers() if judgement else []
         tag = self._settings.tag_subject and judgement is not None and judgement.verdict == "spam"
-        return wire.stuffed(stamp(message, headers, tag_subject=tag, newline="\r\n"))
+        return syntax.stuffed(stamp(message, headers, tag_subject=tag, newline="\r\n"))
 
     def _deserves_rejection(self, judgement: Judgement | None) -> bool:
         limit = self._settings.reject_score

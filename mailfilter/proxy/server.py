@@ -75,7 +75,7 @@ class ProxyServer:
 
     async def _serve(self) -> None:
         server = await self._loop.create_server(
-            lambda: _Doorman(self), sock=self._listener, backlog=BACKLOG
+            lambda: _Admission(self), sock=self._listener, backlog=BACKLOG
         )
         while not self._stopping.is_set():
             self.last_beat = time.monotonic()
@@ -90,7 +90,7 @@ class ProxyServer:
             await asyncio.sleep(0.02)
 
 
-class _Doorman(asyncio.Protocol):
+class _Admission(asyncio.Protocol):
     """Hands a connection to a session, or turns it away before one is made."""
 
     def __init__(self, server: ProxyServer) -> None:

@@ -84,7 +84,7 @@ def _version_1(db: "Database") -> None:
     # Addresses that the user wrote to, and the Message-IDs of what they wrote.
     db.execute("CREATE TABLE sent (user TEXT, key TEXT, PRIMARY KEY (user, key)) WITHOUT ROWID")
 
-    # The IMAP watcher's memory; mailfilter.imap.state describes the columns.
+    # The IMAP watcher's memory; mailfilter.tracking describes the columns.
     db.table("accounts").create(
         {"name": str, "mailbox": str, "last_scan": float, "unindexed_until": float}, pk="name"
     )

@@ -188,19 +188,19 @@ def test_the_watchdog_starves_when_a_worker_hangs(dovecot, site, systemd, monkey
         session.Session, "list_folders", lambda _: (stuck.set(), released.wait(), [])[2]
     )
     site.configure(account_table(dovecot.port, dovecot.new_user()))
-    crew = supervisor.Crew(load_settings(site.config), lambda: None)
+    workers = supervisor.Workers(load_settings(site.config), lambda: None)
     try:
         assert stuck.wait(20)
-        supervisor.feed_watchdog(crew)
+        supervisor.feed_watchdog(workers)
         assert systemd.recv(200) == b"WATCHDOG=1"
-        crew.watchers[0].last_beat -= supervisor.HUNG_SECONDS
-        supervisor.feed_watchdog(crew)
+        workers.watchers[0].last_beat -= supervisor.HUNG_SECONDS
+        supervisor.feed_watchdog(workers)
         systemd.setblocking(False)
         with pytest.raises(BlockingIOError):
             systemd.recv(200)
     finally:
         released.set()
-        crew.stop()
+        workers.stop()
 
 
 def test_reload_takes_new_settings_and_keeps_the_old_when_they_are_wrong(site):

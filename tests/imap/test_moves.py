@@ -1,7 +1,7 @@
 import pytest
 
 from demo.mail import make
-from mailfilter.imap import sample
+from mailfilter.imap.observe import sample
 from mailfilter.message.folders import Role
 from tests.support.person import ANSWERED, FLAGGED, SEEN
 

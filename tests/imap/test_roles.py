@@ -1,5 +1,5 @@
 from mailfilter.config.settings import Account
-from mailfilter.imap.roles import Listed, lay_out
+from mailfilter.imap.plan.roles import Listed, lay_out
 
 
 def layout(*folders, **settings):

@@ -3,7 +3,7 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
 from demo.mail import make
 from mailfilter.errors import ConfigError
-from mailfilter.imap.link import FoldersChanged
+from mailfilter.imap.observe.mailbox import FoldersChanged
 from mailfilter.imap.session import Session
 from tests.support.dovecot import Dovecot, mailboxes
 from tests.support.person import DELETED, SEEN
@@ -77,13 +77,13 @@ def test_new_uidvalidity_causes_no_lesson_and_no_move(rig):
     rescued, junked = rig.deliver(make("loud", 1)), rig.deliver(make("spam", 100))
     rig.move(rescued, "Junk", "INBOX")
     imported = rig.deliver(make("spam", 101), days_old=0.5, flags=[b"$NotJunk"])
-    before, validity = len(rig.events()), rig.scanner.link.folders["INBOX"].validity
+    before, validity = len(rig.events()), rig.scanner.mailbox.folders["INBOX"].validity
     rig.stop()
     rig.log_in()
     for folder in ("INBOX", "Junk"):
         rig.server.renumber(rig.username, folder)
     rig.sync()
-    assert rig.scanner.link.folders["INBOX"].validity != validity
+    assert rig.scanner.mailbox.folders["INBOX"].validity != validity
     assert (len(rig.events()), rig.places(imported)) == (before, ["INBOX"])
     rig.move(junked, "Junk", "INBOX")
     assert rig.lesson(junked) == ("ham", "user")

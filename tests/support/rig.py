@@ -5,8 +5,8 @@ import time
 from demo.mail import make
 from mailfilter.config.load import parse_settings
 from mailfilter.filter import Filter
-from mailfilter.imap.download import Downloader
-from mailfilter.imap.scanner import PAUSE_SECONDS, Scanner
+from mailfilter.imap.observe.download import Downloader
+from mailfilter.imap.observe.scanner import PAUSE_SECONDS, Scanner
 from mailfilter.message.parse import parse
 from mailfilter.store import history
 from tests.support.person import SEEN, Person
@@ -68,13 +68,13 @@ class Rig(Person):
 
     def stop(self):
         if self.scanner:
-            self.scanner.link.close()
+            self.scanner.mailbox.close()
         self.scanner = None
 
     def connect(self):
         if not self.scanner:
             self.scanner = Scanner(self.filter, self.account, self.downloader)
-            self.scanner.baseline.take()
+            self.scanner.first_scan.take()
         return self.scanner
 
     def sync(self):
@@ -84,7 +84,7 @@ class Rig(Person):
             while scanner.look():
                 pass
             list(scanner.survey())
-            list(scanner.baseline.index_older())
+            list(scanner.first_scan.index_older())
             self._offset += PAUSE_SECONDS
             if not (scanner.stirred or scanner.unsettled):
                 return self

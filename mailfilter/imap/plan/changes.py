@@ -9,19 +9,10 @@ from collections.abc import Collection, Mapping
 from typing import Final, NamedTuple
 
 from mailfilter.filter import Lesson
-from mailfilter.imap.roles import Layout
-from mailfilter.imap.state import (
-    DELETED,
-    ENDORSED,
-    INBOX,
-    SEEN,
-    Copy,
-    Errand,
-    Evidence,
-    Fetched,
-    Tracked,
-)
+from mailfilter.imap.plan.roles import Layout
+from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
+from mailfilter.tracking import DELETED, ENDORSED, INBOX, SEEN, Copy, Evidence, Intent, Tracked
 
 # A server's clock and ours may differ, and a message may be on its way for a while.
 NEW_MAIL_SLACK: Final = 86_400.0
@@ -34,6 +25,13 @@ Presence = Mapping[str, Mapping[int, int | None]]
 
 _USERS_SPAM: Final = Lesson("spam")
 _RESCUE: Final = Lesson("ham", rescue=True)
+
+
+class Fetched(NamedTuple):
+    uid: int
+    marks: int
+    date: float
+    digest: Digest
 
 
 class Moment(NamedTuple):
@@ -102,7 +100,7 @@ def arrived(
         return _our_move_done(_with_copy(known, arrival.copy), at)
 
     moved_to = ""
-    source_gone = not any(other.errand for other in known.copies)
+    source_gone = not any(other.intent for other in known.copies)
     could_follow = role is not Role.ALL or known.awaited == at.layout.junk
     if known.awaited and source_gone and could_follow and not arrival.is_redelivery:
         # The user moved it on before we saw it arrive.
@@ -138,10 +136,10 @@ def changed(known: Tracked, folder: str, marks: Mapping[int, int | None], at: Mo
         if (
             now
             and copy.folder == INBOX
-            and copy.errand in (Errand.MOVE, Errand.MOVE_NEXT, Errand.TAG)
+            and copy.intent in (Intent.MOVE, Intent.MOVE_NEXT, Intent.TAG)
         ):
             # The user got to it before we could.
-            awaited = awaited if copy.errand is Errand.MOVE_NEXT else ""
+            awaited = awaited if copy.intent is Intent.MOVE_NEXT else ""
             copies.append(Copy(copy.folder, copy.uid, now))
         else:
             copies.append(copy._replace(marks=now))
@@ -182,7 +180,7 @@ def _unknown_arrived(folder: str, mail: Fetched, at: Moment) -> Plan:
 def _our_move_done(message: Tracked, at: Moment) -> Plan:
     target = message.awaited
     copies = tuple(
-        copy._replace(errand=Errand.REMOVE) if copy.errand is Errand.MOVE else copy
+        copy._replace(intent=Intent.REMOVE) if copy.intent is Intent.MOVE else copy
         for copy in message.copies
     )
     done = _placed(message, target, at)._replace(copies=copies)
@@ -200,7 +198,7 @@ def _entered_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Plan:
         return Plan(
             message if known.role is Role.JUNK or known.awaited else _placed(message, folder, at)
         )
-    return Plan(_placed(_without_errands(message), folder, at), (_USERS_SPAM,))
+    return Plan(_placed(_without_intents(message), folder, at), (_USERS_SPAM,))
 
 
 def _appeared_outside_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Plan:
@@ -225,7 +223,7 @@ def _appeared_outside_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Pla
 def _rescued(message: Tracked, folder: str, at: Moment) -> Plan:
     category = at.layout.categories.get(folder) if folder != INBOX else None
     lessons = (_RESCUE, Lesson(category)) if category else (_RESCUE,)
-    return Plan(_placed(_without_errands(message), folder, at), lessons)
+    return Plan(_placed(_without_intents(message), folder, at), lessons)
 
 
 def _reviewed(message: Tracked, at: Moment) -> Plan:
@@ -288,7 +286,7 @@ def _with_copy(message: Tracked, copy: Copy) -> Tracked:
     return message._replace(copies=(*others, copy), inbox_uid=inbox_uid)
 
 
-def _without_errands(message: Tracked) -> Tracked:
+def _without_intents(message: Tracked) -> Tracked:
     return message._replace(copies=tuple(Copy(*copy[:3]) for copy in message.copies))
 
 

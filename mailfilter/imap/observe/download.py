@@ -8,8 +8,8 @@ from typing import Final
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
 from mailfilter.filter.batch import batched
+from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.session import Session, is_refusal
-from mailfilter.imap.state import Fetched
 from mailfilter.message.parse import parse
 from mailfilter.message.wrappers import unwrap
 from mailfilter.text import printable

@@ -1,9 +1,8 @@
-"""What the watcher sees of an account, and what it remembers."""
+"""What the IMAP watcher remembers of an account. The enums' values are in the store's format."""
 
 from enum import IntEnum, StrEnum
 from typing import Final, NamedTuple
 
-from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
 
 # A copy's marks are these bits.
@@ -14,7 +13,6 @@ NOT_JUNK: Final = 4
 DELETED: Final = 8
 
 INBOX: Final = "INBOX"
-JUNK_KEYWORD: Final = "$Junk"
 
 
 class Stage(StrEnum):
@@ -37,7 +35,7 @@ class Folder(NamedTuple):
     """How many messages below `indexed_from` are still to be identified in the background."""
 
 
-class Errand(StrEnum):
+class Intent(StrEnum):
     """What we mean to do to a copy. It is committed before the server hears of it."""
 
     NONE = ""
@@ -56,7 +54,7 @@ class Copy(NamedTuple):
     folder: str
     uid: int
     marks: int
-    errand: Errand = Errand.NONE
+    intent: Intent = Intent.NONE
     target: str = ""
 
 
@@ -101,10 +99,3 @@ class Tracked(NamedTuple):
 
     def has_copy_in(self, folder: str) -> bool:
         return any(copy.folder == folder for copy in self.copies)
-
-
-class Fetched(NamedTuple):
-    uid: int
-    marks: int
-    date: float
-    digest: Digest

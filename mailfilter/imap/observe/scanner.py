@@ -12,15 +12,15 @@ from typing import Final
 from mailfilter.config.settings import Account, without_tag
 from mailfilter.filter import Filter
 from mailfilter.filter.batch import batched
-from mailfilter.imap import errands, plan, settling
 from mailfilter.imap.apply import Applier
-from mailfilter.imap.baseline import MESSAGES_PER_STEP, Baseline
-from mailfilter.imap.download import Downloader
-from mailfilter.imap.link import Link
-from mailfilter.imap.plan import Moment, Plan, Presence
-from mailfilter.imap.state import INBOX, Fetched, Stage, Tracked
+from mailfilter.imap.observe.download import Downloader
+from mailfilter.imap.observe.first_scan import MESSAGES_PER_STEP, FirstScan
+from mailfilter.imap.observe.mailbox import Mailbox
+from mailfilter.imap.plan import changes, intents, kept_mail
+from mailfilter.imap.plan.changes import Fetched, Moment, Plan, Presence
 from mailfilter.message.folders import Role
 from mailfilter.store import senders
+from mailfilter.tracking import INBOX, Stage, Tracked
 
 # What the user touches with pauses shorter than this is touched "at once".
 PAUSE_SECONDS: Final = 2.0
@@ -50,9 +50,9 @@ class Scanner:
             account,
             downloader,
         )
-        self.link = Link(filter_, account, beat)
+        self.mailbox = Mailbox(filter_, account, beat)
         self.applier = Applier(filter_, account)
-        self.baseline = Baseline(filter_, account, self.link, self.applier, downloader)
+        self.first_scan = FirstScan(filter_, account, self.mailbox, self.applier, downloader)
         self._memory = self.applier.memory
         self._looked_at: dict[str, float] = {}
         self._surveyed: dict[str, dict[bytes, int]] = {}
@@ -65,88 +65,98 @@ class Scanner:
 
     def look(self) -> bool:
         """Deal with some arrivals in Junk and the inbox. True if there are more."""
-        link = self.link
+        mailbox = self.mailbox
         # Junk is first, so that its lessons count for the inbox. But it waits for the next look
         # when only the inbox has news, or has a backlog whose spam is most of what Junk gets.
-        inbox_first = self._inbox_backlog or (link.inbox.has_news() and not link.junk.has_news())
-        junk_backlog = inbox_first or self._take_arrivals(link.junk_folder)
+        inbox_first = self._inbox_backlog or (
+            mailbox.inbox.has_news() and not mailbox.junk.has_news()
+        )
+        junk_backlog = inbox_first or self._take_arrivals(mailbox.junk_folder)
         self._inbox_backlog = self._take_arrivals(INBOX)
-        self.stirred |= link.inbox.take_changes() | link.junk.take_changes()
+        self.stirred |= mailbox.inbox.take_changes() | mailbox.junk.take_changes()
         return junk_backlog or self._inbox_backlog
 
     def survey(self) -> Iterator[None]:
-        """Look at each changed folder, finish errands, and infer lessons. Yields between steps."""
-        link = self.link
+        """Look at each changed folder, finish intents, and infer lessons. Yields between steps."""
+        mailbox = self.mailbox
         started = self._filter.clock()
         stirred, self.stirred = self.stirred, False
-        link.refresh_folders()
-        self.baseline.take()
+        mailbox.refresh_folders()
+        self.first_scan.take()
         sweep_all = started - self._swept_at >= SWEEP_SECONDS
         changed = [
-            name for name, status in link.statuses.items() if status != self._surveyed.get(name)
+            name for name, status in mailbox.statuses.items() if status != self._surveyed.get(name)
         ]
-        for name in sorted(changed, key=lambda name: _SURVEY_ORDER.get(link.layout.roles[name], 4)):
-            more = name != INBOX and link.statuses[name][b"UIDNEXT"] > link.folders[name].next_uid
+        for name in sorted(
+            changed, key=lambda name: _SURVEY_ORDER.get(mailbox.layout.roles[name], 4)
+        ):
+            more = (
+                name != INBOX
+                and mailbox.statuses[name][b"UIDNEXT"] > mailbox.folders[name].next_uid
+            )
             while more:
                 more = self._take_arrivals(name)
                 yield
-        for name in link.statuses:
-            if name not in (INBOX, link.junk_folder):
+        for name in mailbox.statuses:
+            if name not in (INBOX, mailbox.junk_folder):
                 self._looked_at[name] = max(started, self._looked_at.get(name, 0))
-            if sweep_all or name in changed or (stirred and name in (INBOX, link.junk_folder)):
+            if sweep_all or name in changed or (stirred and name in (INBOX, mailbox.junk_folder)):
                 self._sweep(name)
                 yield
-        link.roaming.release()
-        self._retry_errands()
+        mailbox.roaming.release()
+        self._retry_intents()
         yield from self._settle(started)
-        self._surveyed, link.last_scan = link.statuses, started
+        self._surveyed, mailbox.last_scan = mailbox.statuses, started
         self._swept_at = started if sweep_all else self._swept_at
-        self._keep_house(started, changed=bool(changed))
+        self._save_and_expire(started, changed=bool(changed))
 
     def _take_arrivals(self, name: str) -> bool:
-        folder, began = self.link.folders[name], self._filter.clock()
+        folder, began = self.mailbox.folders[name], self._filter.clock()
         if folder.stage is not Stage.WATCH:
             return False
-        session = self.link.open(name)
+        session = self.mailbox.open(name)
         waiting = session.uids_from(folder.next_uid)
         if folder.role not in (Role.INBOX, Role.JUNK):
             waiting = waiting[-MAX_ARRIVALS_ELSEWHERE:]
         if uids := waiting[:MESSAGES_PER_STEP]:
-            at = self.link.moment(self._looked_at.get(name, self.link.last_scan))
+            at = self.mailbox.moment(self._looked_at.get(name, self.mailbox.last_scan))
             mails = self._downloader.download(
                 session,
                 uids,
                 headers_only=folder.role is Role.SENT,
-                may_be_judged=lambda mail: name == INBOX and plan.is_new(mail, at),
+                may_be_judged=lambda mail: name == INBOX and changes.is_new(mail, at),
             )
             if name == INBOX:
                 self._take_sent()
             present = self._check_copies(mails)
             with self._db.writing():
                 tracked = self._commit_arrivals(name, mails, present, at)
-                self.link.save(folder._replace(next_uid=uids[-1] + 1))
+                self.mailbox.save(folder._replace(next_uid=uids[-1] + 1))
             if name == INBOX:
-                # Older errands wait for the survey, which first finds out how far they had got.
+                # Older intents wait for the survey, which first finds out how far they had got.
                 fresh = [
                     m._replace(
                         copies=tuple(c for c in m.copies if c.folder == INBOX and c.uid >= uids[0])
                     )
                     for m in tracked
                 ]
-                self.applier.run_errands(fresh, self.link.open)
-            self.stirred |= name in (INBOX, self.link.junk_folder)
+                self.applier.carry_out(fresh, self.mailbox.open)
+            self.stirred |= name in (INBOX, self.mailbox.junk_folder)
         if len(waiting) == len(uids):
             self._looked_at[name] = began
         return len(waiting) > len(uids)
 
     def _take_sent(self) -> None:
         """A reply can come seconds after the mail that protects it, long before a survey."""
-        link = self.link
-        for name in link.statuses:
-            folder = link.folders[name]
-            if folder.role is Role.SENT and link.roaming.status(name)[b"UIDNEXT"] > folder.next_uid:
+        mailbox = self.mailbox
+        for name in mailbox.statuses:
+            folder = mailbox.folders[name]
+            if (
+                folder.role is Role.SENT
+                and mailbox.roaming.status(name)[b"UIDNEXT"] > folder.next_uid
+            ):
                 self._take_arrivals(name)
-                link.roaming.release()
+                mailbox.roaming.release()
 
     def _check_copies(self, mails: list[Fetched]) -> dict[str, dict[int, int | None]]:
         """Whether an arrival is a move or a second copy depends on what is still there now."""
@@ -157,8 +167,8 @@ class Scanner:
             for copy in message.copies:
                 uids[copy.folder].append(copy.uid)
         return {
-            name: self.link.open(name).marks(uids[name])
-            for name in uids.keys() & self.link.statuses
+            name: self.mailbox.open(name).marks(uids[name])
+            for name in uids.keys() & self.mailbox.statuses
         }
 
     def _commit_arrivals(
@@ -182,7 +192,7 @@ class Scanner:
         known = self._memory.load(mail.digest.identity for mail in mails)
         plans, new_mail = [], []
         for mail in mails:
-            if planned := plan.arrived(known.get(mail.digest.identity), name, mail, present, at):
+            if planned := changes.arrived(known.get(mail.digest.identity), name, mail, present, at):
                 known[mail.digest.identity] = planned.message
                 plans.append(planned)
                 new_mail += [mail] * planned.judge
@@ -196,17 +206,19 @@ class Scanner:
             copies = self._memory.copies_in(name)
         if not copies:
             return
-        marks = self.link.open(name).marks([uid for uid, _, _ in copies])
+        marks = self.mailbox.open(name).marks([uid for uid, _, _ in copies])
         altered = list({identity for uid, identity, before in copies if marks[uid] != before})
         for group in batched(altered, 1000):
-            back = self._undeleted(group) if name == self.link.junk_folder else {}
+            back = self._undeleted(group) if name == self.mailbox.junk_folder else {}
             with self._db.writing():
-                at = self.link.moment()
+                at = self.mailbox.moment()
                 known = [
-                    plan.undeleted(message, back[identity], at) if identity in back else message
+                    changes.undeleted(message, back[identity], at) if identity in back else message
                     for identity, message in self._memory.load(group).items()
                 ]
-                self.applier.commit([plan.changed(message, name, marks, at) for message in known])
+                self.applier.commit(
+                    [changes.changed(message, name, marks, at) for message in known]
+                )
 
     def _undeleted(self, identities: Sequence[str]) -> dict[str, int]:
         """Of messages in Junk, the marks of those whose vanished original is in the inbox again."""
@@ -217,10 +229,10 @@ class Scanner:
             for message in known
             if message.role is Role.JUNK and message.inbox_uid and not message.has_copy_in(INBOX)
         }
-        found = self.link.open(INBOX).marks(originals)
+        found = self.mailbox.open(INBOX).marks(originals)
         return {originals[uid]: marks for uid, marks in found.items() if marks is not None}
 
-    def _retry_errands(self) -> None:
+    def _retry_intents(self) -> None:
         """Only after a survey: that has found any copy which an interrupted move had made."""
         with self._db.reading():
             pending = self._memory.with_errands()
@@ -229,11 +241,11 @@ class Scanner:
             return
         with self._db.writing():
             pending = [
-                errands.resumed(message, self._account.action, self.link.layout)
+                intents.resumed(message, self._account.action, self.mailbox.layout)
                 for message in self._memory.with_errands()
             ]
             self._memory.save(pending)
-        if self.applier.run_errands(pending, lambda name: self.link.open(name, writable=True)):
+        if self.applier.carry_out(pending, lambda name: self.mailbox.open(name, writable=True)):
             self.stirred = True
 
     def _settle(self, surveyed_from: float) -> Iterator[None]:
@@ -242,7 +254,7 @@ class Scanner:
         self.unsettled = any(message.touched > surveyed_from - PAUSE_SECONDS for message in touched)
         if touched and not self.unsettled:
             with self._db.writing(durable=False):
-                self._memory.save(settling.after_burst(self._memory.touched()))
+                self._memory.save(kept_mail.after_burst(self._memory.touched()))
         before = surveyed_from - self._account.settle_days * 86_400
         while True:
             with self._db.reading():
@@ -260,15 +272,15 @@ class Scanner:
     def _settled(self, message: Tracked) -> Plan:
         facts = self.applier.facts(message)
         return (
-            settling.settled(message, facts, self.link.layout)
+            kept_mail.settled(message, facts, self.mailbox.layout)
             if facts
             else Plan(message._replace(open=False))
         )
 
-    def _keep_house(self, now: float, *, changed: bool) -> None:
+    def _save_and_expire(self, now: float, *, changed: bool) -> None:
         if changed or now - self._saved_at >= SAVE_SCAN_SECONDS:
             with self._db.writing(durable=False):
-                self.link.save_scan_times()
+                self.mailbox.save_scan_times()
                 if now - self._expired_at >= EXPIRE_SECONDS:
                     self._memory.expire(now)
                     self._expired_at = now

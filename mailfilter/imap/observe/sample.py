@@ -6,10 +6,11 @@ from collections.abc import Collection, Sequence
 from typing import Final, NamedTuple, TypeVar
 
 from mailfilter.config.settings import without_tag
-from mailfilter.imap.roles import Layout
+from mailfilter.imap.plan.changes import Fetched
+from mailfilter.imap.plan.roles import Layout
 from mailfilter.imap.session import Session
-from mailfilter.imap.state import SEEN, Fetched
 from mailfilter.message.folders import Role
+from mailfilter.tracking import SEEN
 
 Item = TypeVar("Item")
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mailfilter.config.settings import Endpoint, Proxy
-from mailfilter.proxy import wire
+from mailfilter.proxy import syntax
 from mailfilter.proxy.next_hop import NextHop
 
 
@@ -15,19 +15,19 @@ def soup(*pieces):
 
 @given(soup(b"\r", b"\n", b"\r\n", b".", b"a"))
 def test_no_data_can_end_early_at_the_next_hop(data):
-    sent = b"\r\n" + wire.stuffed(wire.unstuffed(data + b"\r\n"))
+    sent = b"\r\n" + syntax.stuffed(syntax.unstuffed(data + b"\r\n"))
     assert not re.search(rb"[\r\n]\.\r?\n|\r\.\r|(?<!\r)\n", sent)
 
 
 @given(st.lists(soup(b".", b"a").filter(lambda line: not set(line) & {10, 13}), max_size=8))
 def test_well_formed_data_passes_unchanged(lines):
     message = b"".join(line + b"\r\n" for line in lines)
-    assert wire.unstuffed(wire.stuffed(message)) == message
+    assert syntax.unstuffed(syntax.stuffed(message)) == message
 
 
 @given(soup(b"<", b">", b'"', b"\\", b" ", b"\r", b"a@b", b"SIZE=1"))
 def test_a_path_is_refused_or_is_one_line(argument):
-    path = wire.parse_path("TO:", "to:" + argument.decode(errors="surrogateescape"))
+    path = syntax.parse_path("TO:", "to:" + argument.decode(errors="surrogateescape"))
     assert path is None or not set(path.for_hop(["SIZE"])) & {"\r", "\n", "\0"}
 
 

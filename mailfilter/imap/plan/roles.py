@@ -5,8 +5,8 @@ from typing import Final, NamedTuple
 
 from mailfilter.config.settings import Account
 from mailfilter.errors import ConfigError
-from mailfilter.imap.state import INBOX
 from mailfilter.message.folders import KNOWN_NAMES, NOT_WANTED_MAIL, Role, role_by_name
+from mailfilter.tracking import INBOX
 
 _BY_FLAG: Final = {
     "\\junk": Role.JUNK,

@@ -1,8 +1,9 @@
 """Decide what we will do to a message on the server. Pure."""
 
 from mailfilter.filter import Judgement
-from mailfilter.imap.roles import Layout
-from mailfilter.imap.state import INBOX, Errand, Fetched, Tracked
+from mailfilter.imap.plan.changes import Fetched
+from mailfilter.imap.plan.roles import Layout
+from mailfilter.tracking import INBOX, Intent, Tracked
 
 
 def judged(
@@ -15,39 +16,39 @@ def judged(
     if mail.marks or action == "watch":
         return message
     if judgement.verdict == "spam" and action == "tag":
-        return with_errand(message, INBOX, mail.uid, Errand.TAG)
+        return with_intent(message, INBOX, mail.uid, Intent.TAG)
     # If an earlier copy is on its way, that one's arrival must not pass for this one's.
-    move = Errand.MOVE_NEXT if message.awaited else Errand.MOVE
+    move = Intent.MOVE_NEXT if message.awaited else Intent.MOVE
     if judgement.verdict == "spam" and layout.junk:
-        return with_errand(message, INBOX, mail.uid, move, layout.junk)
+        return with_intent(message, INBOX, mail.uid, move, layout.junk)
     if sorted_to and sorted_to != [INBOX]:
-        return with_errand(message, INBOX, mail.uid, move, sorted_to[0])
+        return with_intent(message, INBOX, mail.uid, move, sorted_to[0])
     return message
 
 
 def resumed(message: Tracked, action: str, layout: Layout) -> Tracked:
-    """Ready an interrupted or refused errand for another try, or drop it if it is now unsafe."""
+    """Ready an interrupted or refused intent for another try, or drop it if it is now unsafe."""
     for copy in message.copies:
         obsolete = copy.folder == INBOX and action == "watch"
         if copy.target and copy.target not in layout.roles:
             obsolete = True
         # An original is removed only while its copy is known to exist.
-        if copy.errand is Errand.REMOVE and not message.has_copy_in(copy.target):
+        if copy.intent is Intent.REMOVE and not message.has_copy_in(copy.target):
             obsolete = True
-        if copy.errand and obsolete:
-            message = with_errand(message, copy.folder, copy.uid, Errand.NONE)._replace(awaited="")
-        elif copy.errand is Errand.MOVE:
+        if copy.intent and obsolete:
+            message = with_intent(message, copy.folder, copy.uid, Intent.NONE)._replace(awaited="")
+        elif copy.intent is Intent.MOVE:
             message = message._replace(awaited=copy.target)
-        elif copy.errand is Errand.MOVE_NEXT and not message.awaited:
-            message = with_errand(message, copy.folder, copy.uid, Errand.MOVE, copy.target)
+        elif copy.intent is Intent.MOVE_NEXT and not message.awaited:
+            message = with_intent(message, copy.folder, copy.uid, Intent.MOVE, copy.target)
     return message
 
 
-def with_errand(
-    message: Tracked, folder: str, uid: int, errand: Errand, target: str = ""
+def with_intent(
+    message: Tracked, folder: str, uid: int, intent: Intent, target: str = ""
 ) -> Tracked:
     copies = tuple(
-        copy._replace(errand=errand, target=target) if copy[:2] == (folder, uid) else copy
+        copy._replace(intent=intent, target=target) if copy[:2] == (folder, uid) else copy
         for copy in message.copies
     )
     return message._replace(copies=copies, awaited=target or message.awaited)

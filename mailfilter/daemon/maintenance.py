@@ -21,7 +21,7 @@ def return_free_memory() -> None:
         trim(0)
 
 
-class Housekeeper:
+class MaintenanceThread:
     def __init__(self, filter_: Filter) -> None:
         self._filter = filter_
         self._stopping = threading.Event()

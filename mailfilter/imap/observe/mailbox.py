@@ -12,12 +12,12 @@ from mailfilter.config.settings import Account
 from mailfilter.errors import ConfigError, ServerError
 from mailfilter.filter import Filter
 from mailfilter.imap.memory import Memory
-from mailfilter.imap.plan import Moment
-from mailfilter.imap.roles import Layout, lay_out
+from mailfilter.imap.plan.changes import Moment
+from mailfilter.imap.plan.roles import Layout, lay_out
 from mailfilter.imap.session import Session, is_refusal
-from mailfilter.imap.state import INBOX, Folder, Stage
 from mailfilter.message.folders import Role
 from mailfilter.text import printable
+from mailfilter.tracking import INBOX, Folder, Stage
 
 # A folder that appears with more than this was renamed or imported, not just made by the user.
 NEW_FOLDER_MESSAGES: Final = 500
@@ -36,7 +36,7 @@ def check_action(account: Account, inbox: Session) -> None:
         )
 
 
-class Link:
+class Mailbox:
     def __init__(self, filter_: Filter, account: Account, beat: Callable[[], None]) -> None:
         self._filter, self._account = filter_, account
         self._memory = Memory(filter_.db, account)
@@ -75,7 +75,7 @@ class Link:
         return session
 
     def save(self, folder: Folder) -> None:
-        """Inside a transaction. If that fails, this Link is dropped with its connections."""
+        """Inside a transaction. If that fails, this Mailbox is dropped with its connections."""
         self._memory.save_folder(folder)
         self.folders[folder.name] = folder
 

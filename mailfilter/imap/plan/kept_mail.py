@@ -5,11 +5,11 @@ from typing import Final, NamedTuple
 
 from mailfilter.filter import Lesson
 from mailfilter.filter.verdict import may_teach_itself
-from mailfilter.imap.plan import Plan
-from mailfilter.imap.roles import Layout
-from mailfilter.imap.state import SEEN, Evidence, Tracked
+from mailfilter.imap.plan.changes import Plan
+from mailfilter.imap.plan.roles import Layout
 from mailfilter.message.folders import Role
 from mailfilter.store.ledger import Source
+from mailfilter.tracking import SEEN, Evidence, Tracked
 
 TIDYING_MESSAGES: Final = 50
 

@@ -6,16 +6,17 @@ from typing import Final
 from mailfilter.config.settings import Account
 from mailfilter.filter import Filter, Lesson
 from mailfilter.filter.batch import batched
-from mailfilter.imap import plan
 from mailfilter.imap.apply import Applier
-from mailfilter.imap.download import Downloader
-from mailfilter.imap.link import Link
-from mailfilter.imap.sample import interleaved, sample, seed_labels
-from mailfilter.imap.state import INBOX, Fetched, Folder, Stage
+from mailfilter.imap.observe.download import Downloader
+from mailfilter.imap.observe.mailbox import Mailbox
+from mailfilter.imap.observe.sample import interleaved, sample, seed_labels
+from mailfilter.imap.plan import changes
+from mailfilter.imap.plan.changes import Fetched
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
 from mailfilter.store import senders
 from mailfilter.store.ledger import Source
+from mailfilter.tracking import INBOX, Folder, Stage
 
 MESSAGES_PER_STEP: Final = 200
 # Older mail is identified in the background, so that its rescue is recognised too.
@@ -25,25 +26,25 @@ MAX_INDEXED: Final = 20_000
 Seed = tuple[float, str, bytes]
 
 
-class Baseline:
+class FirstScan:
     def __init__(
         self,
         filter_: Filter,
         account: Account,
-        link: Link,
+        mailbox: Mailbox,
         applier: Applier,
         downloader: Downloader,
     ) -> None:
-        self._filter, self._account, self._link = filter_, account, link
+        self._filter, self._account, self._mailbox = filter_, account, mailbox
         self._applier, self._downloader = applier, downloader
 
     def take(self) -> None:
         """Of each folder that has none. It can be cut short and run again."""
-        link = self._link
+        mailbox = self._mailbox
         pending = [
             f
-            for f in link.folders.values()
-            if f.stage is not Stage.WATCH and f.name in link.statuses
+            for f in mailbox.folders.values()
+            if f.stage is not Stage.WATCH and f.name in mailbox.statuses
         ]
         if not pending:
             return
@@ -52,45 +53,45 @@ class Baseline:
         newly_sorting = any(
             folder.role is Role.SORTED and folder.stage is Stage.SEED for folder in pending
         )
-        if newly_sorting and link.folders[INBOX] not in pending:
+        if newly_sorting and mailbox.folders[INBOX] not in pending:
             from_inbox: list[Seed] = []
-            self._read(link.folders[INBOX]._replace(stage=Stage.SEED), from_inbox)
+            self._read(mailbox.folders[INBOX]._replace(stage=Stage.SEED), from_inbox)
             seeds += [seed for seed in from_inbox if seed[1] != "ham"]
         self._teach(seeds)
         with self._filter.db.writing():
             for folder in done:
-                link.save(folder)
-            link.last_scan = link.last_scan or self._filter.clock()
-            link.save_scan_times()
+                mailbox.save(folder)
+            mailbox.last_scan = mailbox.last_scan or self._filter.clock()
+            mailbox.save_scan_times()
 
     def index_older(self) -> Iterator[None]:
         """Yields between steps."""
         for name in [
             name
-            for name, folder in self._link.folders.items()
-            if folder.to_index and name in self._link.statuses
+            for name, folder in self._mailbox.folders.items()
+            if folder.to_index and name in self._mailbox.statuses
         ]:
-            below = self._link.folders[name].indexed_from
-            older = [uid for uid in self._link.open(name).search("UNDELETED") if uid < below]
-            older = older[-self._link.folders[name].to_index :]
-            while (folder := self._link.folders.get(name)) and folder.to_index:
+            below = self._mailbox.folders[name].indexed_from
+            older = [uid for uid in self._mailbox.open(name).search("UNDELETED") if uid < below]
+            older = older[-self._mailbox.folders[name].to_index :]
+            while (folder := self._mailbox.folders.get(name)) and folder.to_index:
                 group, older = older[-MESSAGES_PER_STEP:], older[:-MESSAGES_PER_STEP]
                 mails = self._download(folder, group)
                 with self._filter.db.writing(durable=False):
                     self._recognise(folder, mails, only_unknown=True)
-                    self._link.save(
+                    self._mailbox.save(
                         folder._replace(indexed_from=min(group, default=0), to_index=len(older))
                     )
                 yield
 
     def _read(self, folder: Folder, seeds: list[Seed]) -> Folder:
-        link = self._link
-        session = link.open(folder.name)
-        chosen = sample(session, folder.role, link.layout, folder.next_uid, self._filter.clock())
+        mailbox = self._mailbox
+        session = mailbox.open(folder.name)
+        chosen = sample(session, folder.role, mailbox.layout, folder.next_uid, self._filter.clock())
         if (left_out := chosen.newest_recent_left_out) and folder.stage is Stage.SEED:
             for mail in self._downloader.download(session, [left_out], headers_only=True):
-                link.unindexed_until = max(
-                    link.unindexed_until, min(mail.date, self._filter.clock())
+                mailbox.unindexed_until = max(
+                    mailbox.unindexed_until, min(mail.date, self._filter.clock())
                 )
         own = self._filter.sender_lists(self._account.user).own
         next_uid, dates_hold = folder.next_uid, True
@@ -106,7 +107,7 @@ class Baseline:
                     came = {
                         m.uid
                         for m, was in pairs
-                        if dates_hold and not was and m.date >= int(link.last_scan)
+                        if dates_hold and not was and m.date >= int(mailbox.last_scan)
                     }
                     next_uid = min([next_uid, *came])
                     mails = [mail for mail in mails if mail.uid not in came]
@@ -115,7 +116,7 @@ class Baseline:
                 seeds += [
                     (mail.date, label, mail.digest.pack())
                     for mail in mails
-                    for label in seed_labels(folder.name, mail, link.layout, own)
+                    for label in seed_labels(folder.name, mail, mailbox.layout, own)
                 ]
         to_index = MAX_INDEXED if folder.role in INDEXED_ROLES and chosen.uids else 0
         indexed_from = min(chosen.uids, default=0)
@@ -125,7 +126,7 @@ class Baseline:
 
     def _download(self, folder: Folder, uids: Sequence[int]) -> list[Fetched]:
         return self._downloader.download(
-            self._link.open(folder.name), uids, headers_only=folder.role is Role.SENT
+            self._mailbox.open(folder.name), uids, headers_only=folder.role is Role.SENT
         )
 
     def _recognise(
@@ -135,15 +136,15 @@ class Baseline:
             senders.note_sent(self._filter.db, self._account.user, [mail.digest for mail in mails])
             return
         known = self._applier.memory.load(mail.digest.identity for mail in mails)
-        at = self._link.moment()
+        at = self._mailbox.moment()
         plans = []
         for mail in mails:
             identity = mail.digest.identity
             if not (only_unknown and identity in known):
-                message = plan.recognised(known.get(identity), folder.name, mail, at)
+                message = changes.recognised(known.get(identity), folder.name, mail, at)
                 # Each copy is checked at every sweep, which is too much for a whole old folder.
                 known[identity] = message._replace(copies=()) if only_unknown else message
-                plans.append(plan.Plan(known[identity]))
+                plans.append(changes.Plan(known[identity]))
         self._applier.commit(plans, {mail.digest.identity: mail.digest for mail in mails})
 
     def _teach(self, seeds: Sequence[Seed]) -> None:
