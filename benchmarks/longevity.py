@@ -19,6 +19,7 @@ from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
 from mailfilter.store.ledger import Source
 from mailfilter.tracking import Copy, Tracked
+from mailfilter.units import DAY
 
 
 def _drifted(digest: Digest, number: int, season: int) -> Digest:
@@ -37,7 +38,7 @@ def longevity(corpora: Sequence[Corpus]) -> None:
     chance, day = random.Random(0), 0
     with (
         tempfile.TemporaryDirectory() as folder,
-        Filter(Settings(Path(folder)), clock=lambda: day * upkeep.DAY) as filter_,
+        Filter(Settings(Path(folder)), clock=lambda: day * DAY) as filter_,
     ):
         memory = Memory(filter_.db, Account("host", "user", "home"))
 

@@ -26,6 +26,7 @@ from demo.mail import make
 from demo.server import wait_for
 from mailfilter.filter import upkeep
 from mailfilter.filter.batch import batched
+from mailfilter.units import DAY
 from tests.support.dovecot import Dovecot
 from tests.support.person import FLAGGED, SEEN, Person
 from tests.support.programs import account_table
@@ -34,7 +35,7 @@ from tests.support.rig import Rig
 SAMPLES = 5
 # Dovecot tells an idling client this long after a change.
 NOTICE_SECONDS = 0.5
-LAST_YEAR = time.time() - 365 * 86_400
+LAST_YEAR = time.time() - 365 * DAY
 
 
 def _furnish(server: Any, corpora: Sequence[Corpus], inbox: int, junk: int = 1000) -> Any:

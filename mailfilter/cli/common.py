@@ -15,6 +15,7 @@ from mailfilter.config.load import check_name, find_config, load_settings
 from mailfilter.config.settings import DEFAULT_USER, Kind, Settings
 from mailfilter.errors import InputError
 from mailfilter.text import printable
+from mailfilter.units import DAY
 
 if TYPE_CHECKING:
     from mailfilter.filter import Batch, Filter
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_UNITS: Final = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_UNITS: Final = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _AGO: Final = re.compile(
     r"(\d{1,9}(?:\.\d+)?) ?(s|m|h|d|w|(?:sec(?:ond)?|min(?:ute)?|hour|day|week)s?)(?: ago)?"
 )

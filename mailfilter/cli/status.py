@@ -12,6 +12,7 @@ from mailfilter.filter import Filter
 from mailfilter.filter.verdict import lessons_missing
 from mailfilter.store import history, ledger
 from mailfilter.store.ledger import Source, Task
+from mailfilter.units import DAY
 
 RECORD_DAYS: Final = 30
 
@@ -77,7 +78,7 @@ def _user_status(filter_: Filter, user: str) -> dict[str, Any]:
         )
 
     missing = lessons_missing(held(spam, "ham", guesses=False), held(spam, "spam", guesses=False))
-    outcomes = history.outcomes(filter_.db, user, filter_.clock() - RECORD_DAYS * 86_400)
+    outcomes = history.outcomes(filter_.db, user, filter_.clock() - RECORD_DAYS * DAY)
     return {
         "spam": held(spam, "spam"),
         "ham": held(spam, "ham"),

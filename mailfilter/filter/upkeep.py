@@ -5,8 +5,8 @@ from typing import Final
 from mailfilter.filter.core import Filter
 from mailfilter.store import history, ledger, messages
 from mailfilter.store.ledger import Task
+from mailfilter.units import DAY
 
-DAY: Final = 86_400.0
 EXCERPT_DAYS: Final = 30
 HISTORY_DAYS: Final = 180
 # Ageing a share at a time, rather than a lesson at a time, spares snapshots and so the disk.

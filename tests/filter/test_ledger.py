@@ -15,7 +15,8 @@ from mailfilter.filter import Lesson, learner, upkeep
 from mailfilter.message.parse import parse
 from mailfilter.store import history
 from mailfilter.store.ledger import Source
-from tests.support.rig import DAY, lesson_of, teach_basics
+from mailfilter.units import DAY
+from tests.support.rig import lesson_of, teach_basics
 
 
 def table(filter_):

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 
 from imapclient import IMAPClient
 
+from mailfilter.units import DAY
+
 SEEN, FLAGGED, ANSWERED, DELETED = b"\\Seen", b"\\Flagged", b"\\Answered", b"\\Deleted"
 
 
@@ -37,7 +39,7 @@ class Person:
         self.client.shutdown()
 
     def receive(self, raw, folder="INBOX", flags=(), days_old=0):
-        date = datetime.fromtimestamp(self.clock() - 86_400 * days_old, UTC)
+        date = datetime.fromtimestamp(self.clock() - DAY * days_old, UTC)
         self.client.append(folder, raw, flags, date)
         return raw
 

@@ -9,10 +9,9 @@ from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.scanner import PAUSE_SECONDS, Scanner
 from mailfilter.message.parse import parse
 from mailfilter.store import history
+from mailfilter.units import DAY
 from tests.support.person import SEEN, Person
 from tests.support.programs import account_table
-
-DAY = 86_400
 
 
 def lesson_of(filter_, raw, task="spam", user="default"):

@@ -11,6 +11,7 @@ from mailfilter.imap.plan.roles import Layout
 from mailfilter.imap.session import Session
 from mailfilter.message.folders import Role
 from mailfilter.tracking import SEEN
+from mailfilter.units import DAY
 
 Item = TypeVar("Item")
 
@@ -18,7 +19,7 @@ NEWEST: Final = {Role.INBOX: 500, Role.JUNK: 1000, Role.SENT: 2000, Role.SORTED:
 NEWEST_READ_IN_INBOX: Final = 1000
 READ_ACROSS_OTHER_FOLDERS: Final = 1000
 # Recent mail must be known by sight, or its move to Junk would pass for a delivery.
-RECENT_SECONDS: Final = 3 * 86_400
+RECENT_SECONDS: Final = 3 * DAY
 NEWEST_RECENT: Final = 200
 
 _KEPT_MAIL: Final = (Role.ORDINARY, Role.ARCHIVE, Role.ALL)

@@ -21,6 +21,7 @@ from mailfilter.imap.plan.changes import Fetched, Moment, Plan, Presence
 from mailfilter.message.folders import Role
 from mailfilter.store import senders
 from mailfilter.tracking import INBOX, Stage, Tracked
+from mailfilter.units import DAY
 
 # What the user touches with pauses shorter than this is touched "at once".
 PAUSE_SECONDS: Final = 2.0
@@ -28,7 +29,7 @@ PAUSE_SECONDS: Final = 2.0
 SWEEP_SECONDS: Final = 900.0
 # A quiet mailbox must not wear the disk, and `last_scan` has a day of slack.
 SAVE_SCAN_SECONDS: Final = 3600.0
-EXPIRE_SECONDS: Final = 86_400.0
+EXPIRE_SECONDS: Final = DAY
 # More than this in another folder is an import, of which only the newest is read.
 MAX_ARRIVALS_ELSEWHERE: Final = 10_000
 
@@ -255,7 +256,7 @@ class Scanner:
         if touched and not self.unsettled:
             with self._db.writing(durable=False):
                 self._memory.save(kept_mail.after_burst(self._memory.touched()))
-        before = surveyed_from - self._account.settle_days * 86_400
+        before = surveyed_from - self._account.settle_days * DAY
         while True:
             with self._db.reading():
                 if not self._memory.ripe(before, 1):

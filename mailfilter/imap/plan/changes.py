@@ -13,9 +13,10 @@ from mailfilter.imap.plan.roles import Layout
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
 from mailfilter.tracking import DELETED, ENDORSED, INBOX, SEEN, Copy, Evidence, Intent, Tracked
+from mailfilter.units import DAY
 
 # A server's clock and ours may differ, and a message may be on its way for a while.
-NEW_MAIL_SLACK: Final = 86_400.0
+NEW_MAIL_SLACK: Final = DAY
 # How long after copying a message out of Junk a client may take to delete the original.
 COPY_THEN_DELETE_SECONDS: Final = 600.0
 MAX_DELIVERIES: Final = 10
