@@ -5,7 +5,6 @@ copy. Failures are IMAPClientError (the server said no), or its subclass IMAPCli
 OSError (the connection is unusable).
 """
 
-import imaplib
 import socket
 import ssl
 from collections.abc import Callable, Collection, Sequence
@@ -19,6 +18,7 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginEr
 from mailfilter.config.credentials import read_secret, tls_context
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
+from mailfilter.imap import imapclient_adapter
 from mailfilter.imap.plan.roles import Listed
 from mailfilter.message.parse import READ_LIMIT
 from mailfilter.text import printable
@@ -26,9 +26,6 @@ from mailfilter.tracking import DELETED, ENDORSED, INBOX, NOT_JUNK, SEEN
 
 SILENCE_SECONDS: Final = 45.0
 JUNK_KEYWORD: Final = "$Junk"
-
-# imaplib refuses a line over 1 MB, which a SEARCH of 150,000 messages exceeds.
-imaplib._MAXLINE = 64 * 1024 * 1024  # type: ignore[attr-defined]
 
 # `Junk` and `NonJunk` are missing on purpose: mail clients set those by themselves.
 _MARKS: Final = {
@@ -219,12 +216,7 @@ class Session:
 
     def start_idle(self) -> bool:
         """Returns whether to wait for `fileno()` to be readable, rather than end it at once."""
-        # IMAPClient's idle() raises when untagged data comes before the "+", as the RFC allows.
-        imap = self._client._imap
-        tag = self._client._idle_tag = imap._command("IDLE")
-        while imap._get_response() is not None:
-            if imap.tagged_commands[tag]:
-                raise IMAPClientError(f"the server refused IDLE: {imap.tagged_commands.pop(tag)}")
+        imapclient_adapter.start_idle(self._client)
         return not self.has_news()
 
     def poll(self) -> None:
@@ -253,9 +245,7 @@ class Session:
 
     @property
     def _untagged(self) -> dict[str, object]:
-        """Where imaplib piles up what the server said unasked, until someone takes it."""
-        responses: dict[str, object] = self._client._imap.untagged_responses
-        return responses
+        return imapclient_adapter.untagged_responses(self._client)
 
     def _note_changes(self) -> None:
         self._changed |= "EXPUNGE" in self._untagged or "FETCH" in self._untagged
@@ -275,8 +265,7 @@ def _connect(account: Account) -> Any:
     # IMAPClient sends a SEARCH in two writes, and the second would wait 40 ms for an ACK.
     client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     client.normalise_times = False
-    # At the level that IMAPClient sets, imaplib formats every line for its log, secrets included.
-    client._imap.debug = 0
+    imapclient_adapter.stop_logging(client)
     if account.security == "starttls":
         try:
             client.starttls(context)

@@ -16,6 +16,7 @@ from mailfilter.config.credentials import tls_context
 from mailfilter.config.load import is_loopback
 from mailfilter.config.settings import Proxy
 from mailfilter.errors import MailfilterError, ServerError
+from mailfilter.proxy.asyncio_adapter import has_unread_data
 from mailfilter.proxy.syntax import Path, Reply, parse_reply_line
 from mailfilter.text import printable
 
@@ -130,7 +131,7 @@ class NextHop:
                 )
             _expect(await self._ask("STARTTLS"), "STARTTLS")
             # Whatever follows the reply came in the clear, and must not pass for the hop's word.
-            if self._streams[0]._buffer:  # type: ignore[attr-defined]
+            if has_unread_data(self._streams[0]):
                 raise ServerError("data followed its reply to STARTTLS")
             context = tls_context(self._settings.ca_file)
             await self._streams[1].start_tls(context, server_hostname=hop.host or "localhost")

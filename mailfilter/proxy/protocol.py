@@ -12,10 +12,10 @@ from collections.abc import Awaitable
 from typing import Any, Final, TypeVar
 
 from aiosmtpd.lmtp import LMTP
-from aiosmtpd.smtp import SMTP
 
 from mailfilter.config.settings import Limits
 from mailfilter.proxy import syntax
+from mailfilter.proxy.aiosmtpd_adapter import AdaptedSMTP
 from mailfilter.proxy.next_hop import UNAVAILABLE, NextHop
 from mailfilter.proxy.relay import Relay, Transaction
 from mailfilter.proxy.syntax import END_OF_DATA, Reply
@@ -45,7 +45,7 @@ class _Hooks:
         return _INTERNAL_ERROR.encode()
 
 
-class SmtpSession(SMTP):
+class SmtpSession(AdaptedSMTP):
     line_length_limit = 256 * 1024
     command_size_limit = MAX_COMMAND_BYTES
     command_size_limits = defaultdict(lambda: MAX_COMMAND_BYTES)  # noqa: RUF012
@@ -137,7 +137,7 @@ class SmtpSession(SMTP):
             return
         await self.push("354 End data with <CR><LF>.<CR><LF>")
         data = await self._read_data()
-        self._set_post_data_state()
+        self.forget_transaction()
         replies = [_TOO_LARGE] * len(transaction.recipients)
         self.delivering = True
         try:
@@ -150,10 +150,12 @@ class SmtpSession(SMTP):
         await self.push(b"\r\n".join(reply.encode() for reply in self._data_replies(replies)))
         self.delivering = False
 
-    def hang_up(self, reason: str) -> None:
-        if self.transport and not self.transport.is_closing():
-            self._writer.write(f"421 {reason}\r\n".encode())
-            self._writer.transport.abort()
+    def forget_transaction(self) -> None:
+        self._transaction, self._forwarded = None, {}
+
+    def idle_seconds_left(self) -> float:
+        idle = 0 if self._waiting_on_hop else time.monotonic() - self._heard_at
+        return self._limits.idle_seconds - idle
 
     def data_received(self, data: bytes) -> None:
         self._heard_at = time.monotonic()
@@ -170,7 +172,7 @@ class SmtpSession(SMTP):
         """Up to the final dot line. None if it is too large, and so was read and dropped."""
         received, size = bytearray(b"\r\n"), 0
         while True:
-            if not (chunk := await self._reader.read(1 << 30)):
+            if not (chunk := await self.reader.read(1 << 30)):
                 raise ConnectionResetError
             searched = max(len(received) - len(END_OF_DATA), 0)
             received += chunk
@@ -181,7 +183,7 @@ class SmtpSession(SMTP):
                 del received[: -len(END_OF_DATA)]
         # The reader is empty, so commands that were pipelined after the message go back in order.
         if pipelined := bytes(received[end + len(END_OF_DATA) :]):
-            self._reader.feed_data(pipelined)
+            self.reader.feed_data(pipelined)
         if size - len(pipelined) - len(b".\r\n") > self._limits.message_bytes:
             return None
         return bytes(memoryview(received)[2 : end + 2])
@@ -193,22 +195,6 @@ class SmtpSession(SMTP):
             return await work
         finally:
             self._waiting_on_hop, self._heard_at = False, time.monotonic()
-
-    def _set_post_data_state(self) -> None:
-        self._transaction, self._forwarded = None, {}
-        super()._set_post_data_state()  # type: ignore[no-untyped-call]
-
-    def _reset_timeout(self, duration: float | None = None) -> None:
-        # One timer that checks `_heard_at` is cheaper than a new one at each command.
-        if duration or self._timeout_handle is None:
-            super()._reset_timeout(duration)
-
-    def _timeout_cb(self) -> None:
-        left = self._heard_at + self._limits.idle_seconds - time.monotonic()
-        if self._waiting_on_hop or left > 0:
-            self._reset_timeout(max(left, 0.1))
-        else:
-            self.hang_up("4.4.2 Idle for too long")
 
 
 class LmtpSession(SmtpSession, LMTP):
