@@ -54,12 +54,12 @@ def test_every_setting_is_documented_and_in_the_example():
         for kind in settings.Settings.__annotations__.values()
         for part in (kind, *typing.get_args(kind))
     }
-    assert {kind for kind in reachable if hasattr(kind, "_fields")} == set(tables)
+    assert {kind for kind in reachable if hasattr(kind, "__struct_fields__")} == set(tables)
     manual, example = (
         (DOCS / "configuration.md").read_text(),
         (PROJECT / "config.example.toml").read_text(),
     )
-    for key in ("state_dir", *(key for table in tables for key in table._fields)):
+    for key in ("state_dir", *(key for table in tables for key in table.__struct_fields__)):
         assert f"`{key}`" in manual
         assert re.search(rf"(?m)^#?{key} = ", example), key
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Final, TextIO
 
 import click
+from msgspec.structs import replace
 
 from mailfilter.cli import common
 from mailfilter.config.settings import Kind
@@ -139,7 +140,7 @@ def evaluate(
     if plot:
         _check_plot(plot)
     settings = common.settings()
-    settings = settings._replace(model=settings.model._replace(kind=kind or settings.model.kind))
+    settings = replace(settings, model=replace(settings.model, kind=kind or settings.model.kind))
     chance = random.Random(random_seed)
     holdout = holdout or (None if corpus else 0.3)
 

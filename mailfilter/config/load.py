@@ -7,7 +7,9 @@ import tomllib
 from pathlib import Path
 from typing import Final
 
-from mailfilter.config.convert import convert_table
+from msgspec.structs import asdict, replace
+
+from mailfilter.config.decode import decode
 from mailfilter.config.settings import (
     DEFAULT_USER,
     SYSTEM_CONFIG,
@@ -50,8 +52,7 @@ def load_settings(path: Path | None) -> Settings:
 
 def parse_settings(text: str, path: Path | None) -> Settings:
     try:
-        settings = convert_table(Settings, tomllib.loads(text), "", path.parent if path else Path())
-        return _completed(settings, path)
+        return _completed(decode(tomllib.loads(text), path.parent if path else Path()), path)
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
     except ConfigError as error:
@@ -80,7 +81,7 @@ def _completed(settings: Settings, path: Path | None) -> Settings:
     _check_accounts_differ(accounts)
     if settings.model.max_automatic_lessons < MIN_AUTOMATIC_LESSONS:
         raise ConfigError(f"model.max_automatic_lessons must be at least {MIN_AUTOMATIC_LESSONS}")
-    for key, limit in settings.limits._asdict().items():
+    for key, limit in asdict(settings.limits).items():
         if not limit:
             raise ConfigError(f"limits.{key} must be more than 0")
     if settings.proxy:
@@ -88,7 +89,8 @@ def _completed(settings: Settings, path: Path | None) -> Settings:
         _check_proxy(settings.proxy)
     if settings.spamd:
         _check_listener(settings.spamd, "spamd")
-    return settings._replace(
+    return replace(
+        settings,
         state_dir=settings.state_dir or default_state_dir(path),
         account=accounts,
         senders=Senders(
@@ -121,7 +123,8 @@ def _completed_account(account: Account, where: str, several: bool) -> Account:
     for folder in account.sort_folders:
         if folder.lower() in ("inbox", "spam", "ham") or not folder.isprintable():
             raise ConfigError(f"{where}.sort_folders cannot hold {folder!r}")
-    return account._replace(
+    return replace(
+        account,
         name=printable(account.name or account.username),
         user=check_name(account.user or DEFAULT_USER, f"{where}.user"),
         port=account.port or (993 if account.security == "tls" else 143),

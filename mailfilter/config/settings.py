@@ -1,14 +1,20 @@
 """Every setting, with its type and default. docs/configuration.md describes each."""
 
 import os
+import sys
 from pathlib import Path
-from typing import Final, Literal, NamedTuple
+from typing import Annotated, Final, Literal, NamedTuple
+
+from msgspec import Meta, Struct
 
 DEFAULT_USER: Final = "default"
 SYSTEM_CONFIG: Final = Path("/etc/mailfilter/config.toml")
 SYSTEM_STATE: Final = Path("/var/lib/mailfilter")
 
 Kind = Literal["adaptive", "bernoulli", "multinomial"]
+Text = Annotated[str, Meta(pattern=r"\A(?=\s*\S)[^\0]*\Z")]
+Count = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
 
 
 class Secret(str):
@@ -29,21 +35,21 @@ class Command(tuple[str, ...]):
         return f"Command({self[0]!r}, ...)"
 
 
-class Model(NamedTuple):
+class Model(Struct, frozen=True, forbid_unknown_fields=True):
     kind: Kind = "adaptive"
-    max_automatic_lessons: int = 10_000
+    max_automatic_lessons: Count = 10_000
 
 
-class Senders(NamedTuple):
-    allow: tuple[str, ...] = ()
-    block: tuple[str, ...] = ()
+class Senders(Struct, frozen=True, forbid_unknown_fields=True):
+    allow: tuple[Text, ...] = ()
+    block: tuple[Text, ...] = ()
 
 
-class Account(NamedTuple):
-    host: str
-    username: str
-    name: str = ""
-    port: int = 0
+class Account(Struct, frozen=True, forbid_unknown_fields=True):
+    host: Text
+    username: Text
+    name: Text = ""
+    port: Count = 0
     security: Literal["tls", "starttls", "none"] = "tls"
     ca_file: Path | None = None
     password: Secret | None = None
@@ -51,17 +57,17 @@ class Account(NamedTuple):
     password_command: Command | None = None
     oauth2_token_command: Command | None = None
     action: Literal["move", "tag", "watch"] = "move"
-    user: str = ""
-    addresses: tuple[str, ...] = ()
-    allow: tuple[str, ...] = ()
-    block: tuple[str, ...] = ()
-    settle_days: float = 3.0
-    sort_folders: tuple[str, ...] = ()
-    junk_folder: str = ""
-    trash_folder: str = ""
-    sent_folder: str = ""
-    drafts_folder: str = ""
-    archive_folder: str = ""
+    user: Text = ""
+    addresses: tuple[Text, ...] = ()
+    allow: tuple[Text, ...] = ()
+    block: tuple[Text, ...] = ()
+    settle_days: Amount = 3.0
+    sort_folders: tuple[Text, ...] = ()
+    junk_folder: Text = ""
+    trash_folder: Text = ""
+    sent_folder: Text = ""
+    drafts_folder: Text = ""
+    archive_folder: Text = ""
 
 
 class Endpoint(NamedTuple):
@@ -77,29 +83,29 @@ class Endpoint(NamedTuple):
         return f"{self.protocol}://{self.path or f'{host}:{self.port}'}"
 
 
-class Proxy(NamedTuple):
+class Proxy(Struct, frozen=True, forbid_unknown_fields=True):
     listen: Endpoint = Endpoint("smtp", "127.0.0.1", 10025)
     next_hop: Endpoint = Endpoint("smtp", "127.0.0.1", 10026)
     ca_file: Path | None = None
-    allowed_networks: tuple[str, ...] = ()
+    allowed_networks: tuple[Text, ...] = ()
     tag_subject: bool = False
-    reject_score: float | None = None
+    reject_score: Amount | None = None
 
 
-class Spamd(NamedTuple):
+class Spamd(Struct, frozen=True, forbid_unknown_fields=True):
     listen: Endpoint = Endpoint("spamd", "127.0.0.1", 7830)
     allow_tell: bool = False
-    allowed_networks: tuple[str, ...] = ()
+    allowed_networks: tuple[Text, ...] = ()
 
 
-class Limits(NamedTuple):
-    message_bytes: int = 50 * 1024 * 1024
-    connections: int = 100
-    idle_seconds: float = 300.0
-    next_hop_seconds: float = 90.0
+class Limits(Struct, frozen=True, forbid_unknown_fields=True):
+    message_bytes: Count = 50 * 1024 * 1024
+    connections: Count = 100
+    idle_seconds: Amount = 300.0
+    next_hop_seconds: Amount = 90.0
 
 
-class Settings(NamedTuple):
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     state_dir: Path | None = None
     model: Model = Model()
     senders: Senders = Senders()

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from mailfilter.config.settings import DEFAULT_USER, Settings
 from mailfilter.errors import InputError
 from mailfilter.filter import Batch, Filter, Judgement, Lesson
@@ -70,7 +72,7 @@ def replay(
     """Score each message, and then teach what the user would."""
     chance = random.Random(seed)
     pending: deque[tuple[Batch, Lesson | None]] = deque()
-    with Filter(settings._replace(state_dir=None)) as filter_:
+    with Filter(replace(settings, state_dir=None)) as filter_:
         for number, (label, batch) in enumerate(examples):
             believed = (
                 label
@@ -96,7 +98,7 @@ def replay_categories(
     examples: Iterable[Example], settings: Settings, user: User
 ) -> Iterator[Result]:
     """The verdict is the likeliest category, and the score is its probability."""
-    with Filter(settings._replace(state_dir=None)) as filter_:
+    with Filter(replace(settings, state_dir=None)) as filter_:
         for number, (label, batch) in enumerate(examples):
             if number >= user.seeded:
                 choices = filter_.choose_categories(batch, DEFAULT_USER)

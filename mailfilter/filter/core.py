@@ -14,6 +14,8 @@ from operator import call
 from pathlib import Path
 from typing import Final, NamedTuple, Self
 
+from msgspec.structs import replace
+
 from mailfilter.config.load import check_name, find_config, load_settings
 from mailfilter.config.settings import DEFAULT_USER, Settings
 from mailfilter.errors import logging_failure
@@ -86,7 +88,7 @@ class Filter:
         if state_dir is None:
             return cls(load_settings(find_config(config)))
         return cls(
-            load_settings(Path(config) if config else None)._replace(state_dir=Path(state_dir))
+            replace(load_settings(Path(config) if config else None), state_dir=Path(state_dir))
         )
 
     def __enter__(self) -> Self:

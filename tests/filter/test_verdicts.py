@@ -3,6 +3,7 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from demo.mail import make
 from mailfilter import Filter
@@ -102,7 +103,7 @@ def test_allow_and_block_lists(kind, sender, results, expected):
     settings = parse_settings(
         lists + account_table(1, "me@friends.example", allow=["kind@pests.example"]), None
     )
-    with Filter(settings._replace(state_dir=None)) as filter_:
+    with Filter(replace(settings, state_dir=None)) as filter_:
         teach_basics(filter_, 80)
         raw = make(kind, 100, From=sender, Authentication_Results=results)
         assert filter_.judge(raw).verdict == expected
