@@ -1,0 +1,285 @@
+"""The pure planner, as tables of what was known, what was seen, and what should follow."""
+
+import pytest
+
+from mailfilter.filter import Judgement, Lesson
+from mailfilter.imap.plan import changes, intents
+from mailfilter.imap.plan.changes import Fetched, Moment
+from mailfilter.imap.plan.roles import Layout
+from mailfilter.message.digest import Digest
+from mailfilter.message.folders import Role
+from mailfilter.tracking import DELETED, ENDORSED, INBOX, SEEN, Copy, Evidence, Intent
+from mailfilter.units import DAY
+
+JUNK, TRASH, ARCHIVE, ALL, BILLS, WORK = "Junk", "Trash", "Archive", "All Mail", "Bills", "Work"
+ROLES = {
+    INBOX: Role.INBOX,
+    JUNK: Role.JUNK,
+    TRASH: Role.TRASH,
+    ARCHIVE: Role.ARCHIVE,
+    ALL: Role.ALL,
+    BILLS: Role.SORTED,
+    WORK: Role.ORDINARY,
+}
+LAYOUT = Layout(ROLES, JUNK, {INBOX: "inbox", BILLS: "bills"}, [])
+
+NOW = 1000.0 * DAY
+EARLIER, LONG_AGO = NOW - 3600, NOW - 30 * DAY
+AT = Moment(NOW, LAYOUT, last_scan=NOW - 60, looked_at=NOW - 60)
+
+SPAM, RESCUE = Lesson("spam"), Lesson("ham", rescue=True)
+IN_BILLS, IN_INBOX = Lesson("bills"), Lesson("inbox")
+MOVING = Copy(INBOX, 1, 0, Intent.MOVE, JUNK)
+QUEUED = Copy(INBOX, 1, 0, Intent.MOVE_NEXT, JUNK)
+REMOVING = Copy(INBOX, 1, 0, Intent.REMOVE, JUNK)
+TAGGING = Copy(INBOX, 1, 0, Intent.TAG)
+PLAIN = Copy(INBOX, 1, 0)
+STAYS, GONE = 0, None
+
+
+def mail(marks=0, date=EARLIER, received="first delivery", uid=2):
+    return Fetched(uid, marks, date, Digest("identity", headers=f"received {received}"))
+
+
+def known(folder, *copies, **fields):
+    """First seen an hour ago, as UID 1 of `folder` unless other copies are given."""
+    message = changes.recognised(None, folder, mail(uid=1), AT._replace(now=EARLIER))
+    return message._replace(**{"open": True, "copies": copies or message.copies, **fields})
+
+
+class Then:
+    """What should follow. `fields` are of the tracked message."""
+
+    def __init__(self, place, *lessons, judge=False, moved_to="", **fields):
+        self.expected, self.fields = (place, lessons, judge, moved_to), fields
+
+    def check(self, plan):
+        message = plan.message
+        assert (message.folder, plan.lessons, plan.judge, plan.moved_to) == self.expected
+        assert message.role is ROLES[message.folder]
+        assert {name: getattr(message, name) for name in self.fields} == self.fields
+
+
+def table(rows):
+    return pytest.mark.parametrize("row", rows.values(), ids=rows.keys())
+
+
+AGAIN = mail(date=NOW, received="second delivery")
+OLD = mail(date=LONG_AGO)
+
+# fmt: off
+# What was known, whether its UID 1 is still there, a folder, what came to it, and what follows.
+ARRIVALS = {
+    "new mail in the inbox is judged":
+        (None, GONE, INBOX, mail(), Then(INBOX, judge=True, open=True)),
+    "old mail put in the inbox is not":
+        (None, GONE, INBOX, OLD, Then(INBOX, open=False)),
+    "new mail in Junk was filed by the server":
+        (None, GONE, JUNK, mail(), Then(JUNK, open=True)),
+    "old mail in Junk was put there by the user":
+        (None, GONE, JUNK, OLD, Then(JUNK, SPAM)),
+    "new mail in a sorting folder was filed by the server":
+        (None, GONE, BILLS, mail(), Then(BILLS, open=True)),
+    "old mail in a sorting folder was put there by the user":
+        (None, GONE, BILLS, OLD, Then(BILLS, IN_BILLS)),
+    "unknown mail in Trash will never teach":
+        (None, GONE, TRASH, mail(), Then(TRASH, open=False)),
+    "deleted mail is ignored":
+        (None, GONE, INBOX, mail(DELETED), None),
+    "deleted mail in Junk is remembered for its rescue":
+        (None, GONE, JUNK, mail(DELETED), Then(JUNK, copies=())),
+    "a known copy is no arrival":
+        (known(INBOX), STAYS, INBOX, mail(uid=1), None),
+
+    "moved to Junk":
+        (known(INBOX), GONE, JUNK, mail(), Then(JUNK, SPAM, open=False)),
+    "copied to Junk":
+        (known(INBOX), STAYS, JUNK, mail(), Then(JUNK, SPAM)),
+    "moved to Junk before we could tag it":
+        (known(INBOX, TAGGING), STAYS, JUNK, mail(),
+         Then(JUNK, SPAM, copies=(PLAIN, Copy(JUNK, 2, 0)))),
+    "delivered again, to Junk":
+        (known(INBOX), STAYS, JUNK, AGAIN, Then(JUNK)),
+    "a second copy in Junk":
+        (known(JUNK), STAYS, JUNK, mail(), Then(JUNK)),
+
+    "our move ends":
+        (known(INBOX, MOVING, awaited=JUNK), GONE, JUNK, mail(),
+         Then(JUNK, moved_to=JUNK, awaited="", moved=NOW, open=True)),
+    "our move by COPY is half done":
+        (known(INBOX, MOVING, awaited=JUNK), STAYS, JUNK, mail(),
+         Then(JUNK, moved_to=JUNK, copies=(REMOVING, Copy(JUNK, 2, 0)))),
+    "another delivery does not pass for our move":
+        (known(INBOX, MOVING, awaited=JUNK), STAYS, JUNK, AGAIN, Then(INBOX, awaited=JUNK)),
+    "rescued before we saw our move end":
+        (known(INBOX, MOVING, awaited=JUNK), GONE, INBOX, mail(),
+         Then(INBOX, RESCUE, moved_to=JUNK)),
+    "our undo ends":
+        (known(JUNK, awaited=INBOX), GONE, INBOX, mail(),
+         Then(INBOX, moved_to=INBOX, moved=0, open=False)),
+
+    "rescued to the inbox":
+        (known(JUNK), GONE, INBOX, mail(), Then(INBOX, RESCUE)),
+    "rescued to another folder":
+        (known(JUNK), GONE, WORK, mail(), Then(WORK, RESCUE)),
+    "rescued to a sorting folder":
+        (known(JUNK), GONE, BILLS, mail(), Then(BILLS, RESCUE, IN_BILLS)),
+    "copied out of Junk":
+        (known(JUNK), STAYS, INBOX, mail(), Then(INBOX, RESCUE)),
+    "uploaded with a new date is no rescue until the original goes":
+        (known(JUNK), STAYS, INBOX, mail(date=NOW), Then(JUNK, copied_out=NOW)),
+    "from Junk to Trash":
+        (known(JUNK), GONE, TRASH, mail(), Then(JUNK, evidence=Evidence.DISCARDED)),
+    "All Mail lists what is in Junk":
+        (known(JUNK), STAYS, ALL, mail(), Then(JUNK)),
+    "junked spam is delivered again":
+        (known(JUNK), STAYS, INBOX, AGAIN, Then(JUNK, judge=True)),
+    "spam that was deleted long ago comes back with the same Received":
+        (known(JUNK, copies=(), evidence=Evidence.DISCARDED), GONE, INBOX, mail(date=NOW),
+         Then(JUNK, judge=True)),
+
+    "archived":
+        (known(INBOX), GONE, ARCHIVE, mail(), Then(ARCHIVE, evidence=Evidence.KEPT)),
+    "read and filed":
+        (known(INBOX), GONE, WORK, mail(SEEN), Then(WORK, evidence=Evidence.KEPT)),
+    "filed unread, as by a client's rule":
+        (known(INBOX), GONE, WORK, mail(), Then(WORK, evidence=Evidence.NONE)),
+    "read and deleted":
+        (known(INBOX), GONE, TRASH, mail(SEEN), Then(TRASH, evidence=Evidence.TRASHED)),
+    "deleted unread":
+        (known(INBOX), GONE, TRASH, mail(), Then(TRASH, evidence=Evidence.NONE)),
+    "sorted":
+        (known(INBOX), GONE, BILLS, mail(), Then(BILLS, IN_BILLS)),
+    "taken back from a sorting folder":
+        (known(BILLS), GONE, INBOX, mail(), Then(INBOX, IN_INBOX)),
+    "taken back from the archive":
+        (known(ARCHIVE), GONE, INBOX, mail(), Then(INBOX)),
+    "one delivery, seen in All Mail first":
+        (known(ALL, since=NOW), STAYS, INBOX, mail(), Then(INBOX, judge=True)),
+    "delivered to the inbox again":
+        (known(INBOX), STAYS, INBOX, AGAIN, Then(INBOX, judge=True)),
+}
+
+# What was known, a folder, the marks that its UID 1 has now, and what follows.
+CHANGES = {
+    "read":
+        (known(INBOX), INBOX, SEEN, Then(INBOX, evidence=Evidence.READ, touched=NOW)),
+    "answered or flagged":
+        (known(INBOX), INBOX, ENDORSED, Then(INBOX, evidence=Evidence.KEPT)),
+    "read, after it has taught":
+        (known(INBOX, open=False), INBOX, SEEN, Then(INBOX, evidence=Evidence.NONE)),
+    "vanished from the inbox":
+        (known(INBOX), INBOX, GONE, Then(INBOX, copies=(), evidence=Evidence.NONE)),
+    "the same UID vanished from another folder":
+        (known(INBOX), WORK, GONE, Then(INBOX, copies=(PLAIN,))),
+    "read before we could move it":
+        (known(INBOX, MOVING, awaited=JUNK), INBOX, SEEN,
+         Then(INBOX, awaited="", copies=(Copy(INBOX, 1, SEEN),))),
+    "read while an earlier copy is on its way":
+        (known(INBOX, QUEUED, awaited=JUNK), INBOX, SEEN,
+         Then(INBOX, awaited=JUNK, copies=(Copy(INBOX, 1, SEEN),))),
+    "the original of a copy in a sorting folder goes":
+        (known(INBOX, PLAIN, Copy(BILLS, 2, 0)), INBOX, GONE, Then(BILLS, IN_BILLS)),
+    "read in Junk":
+        (known(JUNK), JUNK, SEEN, Then(JUNK, evidence=Evidence.NONE)),
+    "deleted from Junk":
+        (known(JUNK), JUNK, GONE, Then(JUNK, evidence=Evidence.DISCARDED)),
+    "leaving Junk by our undo":
+        (known(JUNK, awaited=INBOX), JUNK, GONE, Then(JUNK, evidence=Evidence.NONE)),
+    "deleted from Junk just after being copied out":
+        (known(JUNK, Copy(JUNK, 1, 0), PLAIN, copied_out=NOW - 5), JUNK, GONE, Then(INBOX, RESCUE)),
+    "deleted from Junk long after being copied out":
+        (known(JUNK, Copy(JUNK, 1, 0), PLAIN, copied_out=EARLIER), JUNK, GONE,
+         Then(JUNK, evidence=Evidence.DISCARDED)),
+    "a client undoes its move by undeleting the original":
+        (changes.undeleted(known(JUNK, inbox_uid=1), 0, AT), JUNK, GONE, Then(INBOX, RESCUE)),
+}
+
+# What was known, a folder, mail that was in it all along, and what follows.
+RECOGNITIONS = {
+    "unread in the inbox": (None, INBOX, mail(), Then(INBOX, open=True)),
+    "read in the inbox": (None, INBOX, mail(SEEN), Then(INBOX, open=False)),
+    "in Junk": (None, JUNK, mail(), Then(JUNK, open=False)),
+    "in Junk and the inbox": (known(INBOX), JUNK, mail(), Then(JUNK, open=False)),
+    "in the inbox and another folder": (known(INBOX), WORK, mail(), Then(INBOX, open=True)),
+    "in a renamed folder": (known(ARCHIVE, copies=()), WORK, mail(), Then(WORK, open=True)),
+    "in Trash": (known(JUNK, copies=()), TRASH, mail(), Then(JUNK)),
+}
+
+# What was awaited, the marks, verdict, category and action; then the copy, and what is awaited.
+JUDGEMENTS = {
+    "spam is moved": ("", 0, "spam", None, "move", MOVING, JUNK),
+    "spam is tagged": ("", 0, "spam", None, "tag", TAGGING, ""),
+    "spam is only watched": ("", 0, "spam", None, "watch", PLAIN, ""),
+    "spam that the user has touched stays": ("", SEEN, "spam", None, "move", PLAIN, ""),
+    "a second copy waits for the first": (JUNK, 0, "spam", None, "move", QUEUED, JUNK),
+    "spam is not sorted": ("", 0, "spam", "bills", "move", MOVING, JUNK),
+    "ham stays": ("", 0, "ham", None, "move", PLAIN, ""),
+    "unsure mail stays": ("", 0, "unsure", None, "move", PLAIN, ""),
+    "ham is sorted": ("", 0, "ham", "bills", "move", MOVING._replace(target=BILLS), BILLS),
+    "ham is not sorted when only watched": ("", 0, "ham", "bills", "watch", PLAIN, ""),
+    "the inbox's category stays": ("", 0, "ham", "inbox", "move", PLAIN, ""),
+    "a category without a folder stays": ("", 0, "ham", "travel", "move", PLAIN, ""),
+}
+
+# What was known and the action; then the first copy, and what is awaited.
+RETRIES = {
+    "a refused move is awaited again": (known(INBOX, MOVING), "move", MOVING, JUNK),
+    "the action is now watch": (known(INBOX, MOVING, awaited=JUNK), "watch", PLAIN, ""),
+    "the target has gone":
+        (known(INBOX, MOVING._replace(target="Gone"), awaited="Gone"), "move", PLAIN, ""),
+    "an original whose copy exists is removed":
+        (known(JUNK, REMOVING, Copy(JUNK, 2, 0)), "move", REMOVING, ""),
+    "an original whose copy has gone is kept": (known(JUNK, REMOVING), "move", PLAIN, ""),
+    "a second copy still waits": (known(INBOX, QUEUED, awaited=JUNK), "move", QUEUED, JUNK),
+    "a second copy's turn has come": (known(INBOX, QUEUED), "move", MOVING, JUNK),
+    "a tag is tried again": (known(INBOX, TAGGING), "tag", TAGGING, ""),
+}
+# fmt: on
+
+
+@table(ARRIVALS)
+def test_an_arrival(row):
+    before, original, folder, seen, then = row
+    present = {before.folder: {1: original}} if before else {}
+    plan = changes.arrived(before, folder, seen, present, AT)
+    if then is None:
+        assert plan is None
+    else:
+        then.check(plan)
+
+
+@table(CHANGES)
+def test_a_change_to_a_known_copy(row):
+    before, folder, marks, then = row
+    then.check(changes.changed(before, folder, {1: marks}, AT))
+
+
+@table(RECOGNITIONS)
+def test_mail_that_was_there_already(row):
+    before, folder, seen, then = row
+    then.check(changes.Plan(changes.recognised(before, folder, seen, AT)))
+
+
+@pytest.mark.parametrize(
+    ("date", "unindexed_until", "new"),
+    [(AT.last_scan - DAY, 0, True), (AT.last_scan - DAY - 1, 0, False), (EARLIER, EARLIER, False)],
+)
+def test_what_counts_as_new(date, unindexed_until, new):
+    assert changes.is_new(mail(date=date), AT._replace(unindexed_until=unindexed_until)) is new
+
+
+@table(JUDGEMENTS)
+def test_what_we_do_with_judged_mail(row):
+    awaited, marks, verdict, category, action, *expected = row
+    judgement = Judgement(verdict, 0.5, 0, 0, 0, ready=True, category=category)
+    before = known(INBOX, awaited=awaited)
+    after = intents.judged(before, mail(marks, uid=1), judgement, action, LAYOUT)
+    assert [*after.copies, after.awaited] == expected
+
+
+@table(RETRIES)
+def test_an_unfinished_intent(row):
+    before, action, *expected = row
+    after = intents.resumed(before, action, LAYOUT)
+    assert [after.copies[0], after.awaited] == expected
