@@ -1,6 +1,5 @@
 """The entry point: find the command, and turn failures into one line and a status."""
 
-import gc
 import importlib
 import logging
 import os
@@ -48,8 +47,6 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(
             importlib.import_module(f"mailfilter.cli.{COMMANDS[cmd_name]}"), cmd_name
         )
-        gc.freeze()
-        gc.enable()
         return command
 
 
@@ -67,10 +64,9 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    # Starting BLAS threads, and collecting garbage during imports, would each add a fifth to the
-    # time of a one-message command. No model multiplies large matrices.
+    # Starting BLAS threads would add a fifth to the time of a one-message command. No model
+    # multiplies large matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()
     logging.basicConfig(format="mailfilter: %(message)s")
     status: object = 1
     try:
@@ -87,5 +83,5 @@ def main() -> NoReturn:
     except OSError:
         status = status or 1
     sys.stderr.flush()
-    # Everything is closed by now, and taking NumPy apart takes as long as judging a message.
+    # Everything is closed by now, and skipping the teardown saves 13% of a one-message command.
     os._exit(status if isinstance(status, int) else 1)

@@ -39,7 +39,7 @@ class FirstScan:
         self._applier, self._downloader = applier, downloader
 
     def take(self) -> None:
-        """Of each folder that has none. It can be cut short and run again."""
+        """Of each folder that has not had one. It can be cut short and run again."""
         mailbox = self._mailbox
         pending = [
             f
