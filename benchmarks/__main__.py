@@ -11,6 +11,7 @@ from benchmarks import (
     longevity,
     mailbox,
     real_mail,
+    steadiness,
     toolkit,
 )
 from benchmarks.corpus import Corpus
@@ -19,6 +20,7 @@ SPEED = commands.BENCHMARKS | delivery.BENCHMARKS | mailbox.BENCHMARKS
 OTHERS = (
     accuracy.BENCHMARKS
     | ablation.BENCHMARKS
+    | steadiness.BENCHMARKS
     | toolkit.BENCHMARKS
     | real_mail.BENCHMARKS
     | longevity.BENCHMARKS

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from benchmarks.accuracy import Examples, shuffled
 from benchmarks.corpus import Corpus, row
-from mailfilter.bayes import Adaptive, adaptive, features
+from mailfilter.bayes import Adaptive, adaptive, evidence, features
 from mailfilter.bayes.attributes import Categorical, Gaussian
 from mailfilter.bayes.message_attributes import (
     discrete_attributes,
@@ -18,16 +18,16 @@ from mailfilter.bayes.message_attributes import (
 )
 from mailfilter.evaluation.measures import spam_measures
 from mailfilter.evaluation.replay import Result
+from mailfilter.filter import LABELS
 from mailfilter.filter.batch import batched
-from mailfilter.filter.verdict import LABELS
 from mailfilter.message.digest import Digest
 
 _BLANKED: Final = ("headers", "text", "subject", "links", "markup", "parts", "hidden")
 _CONSTANTS: Final = {
     "no corrective weights": (adaptive, "RATE", 0),
-    "no Bayes evidence": (adaptive, "DAMPING", 1e9),
-    "weights not scaled by one-sidedness": (adaptive, "ONE_SIDEDNESS", 0),
-    "no novelty term": (adaptive, "NOVELTY", 0),
+    "no Bayes evidence": (evidence, "DAMPING", 1e9),
+    "weights not scaled by one-sidedness": (evidence, "ONE_SIDEDNESS", 0),
+    "no novelty term": (evidence, "NOVELTY", 0),
     "fields share one error": (adaptive, "OWN_ERROR", 0),
     "no look at the ending": (features, "PADDABLE_CHARS", math.inf),
     "no 4-grams": (features, "OPENING_BYTES", 0),

@@ -6,7 +6,7 @@ from html import escape
 from itertools import product
 from typing import Final, TypeVar
 
-from benchmarks.corpus import Corpus, Labelled, row
+from benchmarks.corpus import Corpus, Labelled, mixed, row
 from benchmarks.peers import Bogofilter, Peer, Rspamd, SpamAssassin
 from mailfilter import Filter
 from mailfilter.config.settings import DEFAULT_USER, Kind, Model, Settings
@@ -14,7 +14,7 @@ from mailfilter.evaluation.measures import spam_measures
 from mailfilter.evaluation.replay import Result, User, replay
 from mailfilter.filter import Batch, Judgement, Lesson
 from mailfilter.filter.batch import KINDS, batched
-from mailfilter.filter.verdict import is_near_copy
+from mailfilter.filter.near_copies import is_near_copy
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
 
@@ -40,14 +40,19 @@ def summary(results: Sequence[Result]) -> str:
 
 def taught(examples: Examples) -> Filter:
     filter_ = Filter(Settings())
-    for group in batched(examples):
-        teach(filter_, group)
+    filter_.teach_many((_lessons(filter_, group) for group in batched(examples)), DEFAULT_USER)
     return filter_
 
 
 def teach(filter_: Filter, examples: Examples) -> None:
+    """One at a time, as a user's drags come."""
+    for example in examples:
+        filter_.teach_batch(*_lessons(filter_, [example]), DEFAULT_USER)
+
+
+def _lessons(filter_: Filter, examples: Examples) -> tuple[Batch, list[Lesson]]:
     batch = filter_.prepare([digest for _, digest in examples])
-    filter_.teach_batch(batch, [Lesson(label) for label, _ in examples], DEFAULT_USER)
+    return batch, [Lesson(label) for label, _ in examples]
 
 
 def judge(filter_: Filter, digests: Sequence[Digest]) -> list[Judgement]:
@@ -79,8 +84,8 @@ def _peer_replay(peer: Peer, mail: Iterable[Labelled], wrong: float = 0) -> list
 def in_order(corpora: Sequence[Corpus]) -> None:
     row("(1-ROCA)%; ham junked, spam missed", *(corpus.name for corpus in corpora))
     for kind in KINDS:
-        row(kind, *(summary(run(corpus.digests, kind=kind)) for corpus in corpora))
-    row("later half", *(summary(run(c.digests)[len(c.digests) // 2 :]) for c in corpora))
+        row(kind, *(summary(run(corpus.mixed, kind=kind)) for corpus in corpora))
+    row("later half", *(summary(run(c.mixed)[len(c.mixed) // 2 :]) for c in corpora))
     for seed in range(3):
         row(
             f"shuffle {seed}", *(summary(run(shuffled(corpus.digests, seed))) for corpus in corpora)
@@ -94,14 +99,14 @@ def in_order(corpora: Sequence[Corpus]) -> None:
         "and Junk never opened": User("kept", 20, 0.3, opens_junk=False, seeded=1000),
     }
     for name, user in users.items():
-        row(name, *(summary(run(corpus.digests, user)) for corpus in corpora))
+        row(name, *(summary(run(corpus.mixed, user)) for corpus in corpora))
 
 
 def peers(corpora: Sequence[Corpus]) -> None:
     for corpus in corpora:
         for name, mail, wrong in (
             ("shuffle 0", shuffled(corpus.mail, 0), 0),
-            ("3% wrong labels", corpus.mail, 0.03),
+            ("3% wrong labels", mixed(corpus.mail), 0.03),
         ):
             with Bogofilter() as bogofilter:
                 row(
@@ -111,7 +116,7 @@ def peers(corpora: Sequence[Corpus]) -> None:
                 )
         for kind in (Bogofilter, Rspamd, SpamAssassin):
             with kind() as peer:
-                results = _peer_replay(peer, corpus.mail)
+                results = _peer_replay(peer, mixed(corpus.mail))
             row(
                 corpus.name,
                 kind.__name__,
@@ -146,7 +151,7 @@ def calibration(corpora: Sequence[Corpus]) -> None:
     bands = [(0, 0.01), (0.01, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 0.99), (0.99, 1.1)]
     for corpus in corpora:
         for order, examples in (
-            ("in order", corpus.digests),
+            ("mixed", corpus.mixed),
             ("shuffled", shuffled(corpus.digests, 0)),
         ):
             results = run(examples)[1000:]
@@ -174,13 +179,11 @@ def near_copies(corpora: Sequence[Corpus]) -> None:
             (label, first, second)
             for group in by_subject.values()
             for (label, first), (other, second) in zip(group[::2], group[1::2], strict=False)
-            if label == other
-            and first.identity != second.identity
-            and is_near_copy(first, [second])
+            if label == other and first.identity != second.identity and is_near_copy(first, second)
         ]
         flips: dict[str, list[bool]] = {}
         for start in range(0, len(corpus.digests) - 600, 150):
-            window = corpus.digests[start : start + 600]
+            window = corpus.mixed[start : start + 600]
             known = {digest.identity for _, digest in window}
             with taught(window) as filter_:
                 fresh = [
@@ -230,12 +233,10 @@ def _padded(raw: bytes, digest: Digest, words: str, *, before: bool, hidden: boo
 def padding(corpora: Sequence[Corpus]) -> None:
     """The padding is text from the very ham that the model was taught."""
     for corpus in corpora:
-        mixed = shuffled(list(zip(corpus.digests, corpus.mail, strict=True)), 0)
-        lessons = [example for example, _ in mixed[: len(mixed) // 2]]
+        both = shuffled(list(zip(corpus.digests, corpus.mail, strict=True)), 0)
+        lessons = [example for example, _ in both[: len(both) // 2]]
         spam = [
-            (raw, digest)
-            for (label, digest), (_, raw) in mixed[len(mixed) // 2 :]
-            if label == "spam"
+            (raw, digest) for (label, digest), (_, raw) in both[len(both) // 2 :] if label == "spam"
         ]
         words = " ".join(digest.text for digest in of_label(lessons, "ham")).split()
         starts = [

@@ -10,13 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mailfilter.evaluation.replay import read_index
+from mailfilter.imap.observe.sample import interleaved
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
 from tests.support.programs import Installation
 
+Item = TypeVar("Item")
 Labelled = tuple[str, bytes]
 
 
@@ -32,6 +34,15 @@ class Corpus:
     @cached_property
     def digests(self) -> list[tuple[str, Digest]]:
         return [(label, parse(raw)) for label, raw in self.mail]
+
+    @cached_property
+    def mixed(self) -> list[tuple[str, Digest]]:
+        return mixed(self.digests)
+
+
+def mixed(examples: Sequence[tuple[str, Item]]) -> list[tuple[str, Item]]:
+    """Each label in its order, spread evenly. A corpus's labels are often of different times."""
+    return interleaved([(number, *example) for number, example in enumerate(examples)])
 
 
 def all_mail(corpora: Sequence[Corpus]) -> list[Labelled]:

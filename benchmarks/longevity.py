@@ -12,12 +12,10 @@ from benchmarks.corpus import Corpus, resident_mb, row
 from mailfilter import Filter
 from mailfilter.config.settings import DEFAULT_USER, Account, Settings
 from mailfilter.evaluation.replay import Result
-from mailfilter.filter import Lesson, upkeep
+from mailfilter.filter import Lesson, Source
 from mailfilter.filter.batch import batched
-from mailfilter.imap.memory import Memory
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
-from mailfilter.store.ledger import Source
 from mailfilter.tracking import Copy, Tracked
 from mailfilter.units import DAY
 
@@ -40,13 +38,13 @@ def longevity(corpora: Sequence[Corpus]) -> None:
         tempfile.TemporaryDirectory() as folder,
         Filter(Settings(Path(folder)), clock=lambda: day * DAY) as filter_,
     ):
-        memory = Memory(filter_.db, Account("host", "user", "home"))
+        store = filter_.account_store(Account("host", "user", "home", user=DEFAULT_USER))
 
         def report(when: str) -> None:
             judged = zip(test, judge(filter_, [digest for _, digest in test]), strict=True)
             results = [Result(label, one.score, one.verdict, 0) for (label, _), one in judged]
             size = sum(path.stat().st_size for path in Path(folder).rglob("*")) / 1e6
-            lessons = sum(filter_.learner(DEFAULT_USER).model.lessons)
+            lessons = filter_.records.summary(DEFAULT_USER).labels.total()
             row(
                 when,
                 f"{lessons:,} lessons",
@@ -62,9 +60,8 @@ def longevity(corpora: Sequence[Corpus]) -> None:
             ]
             for group in batched(today):
                 batch = filter_.prepare([digest for _, digest in group])
-                with filter_.db.writing(durable=False):
-                    judgements = filter_.judge_batch(batch, DEFAULT_USER)
-                    filter_.record(batch, judgements, DEFAULT_USER, "home")
+                with store.unit_of_work(durable=False):
+                    judgements = store.judge_batch(batch)
                     wrong = [
                         (one.verdict == "spam") != (label == "spam")
                         for (label, _), one in zip(group, judgements, strict=True)
@@ -74,16 +71,16 @@ def longevity(corpora: Sequence[Corpus]) -> None:
                         for (label, _), erred in zip(group, wrong, strict=True)
                     ]
                     filter_.teach_batch(batch, lessons, DEFAULT_USER, "home")
-                    memory.save(
+                    store.mailbox.save(
                         [_tracked(label, digest, filter_.clock()) for label, digest in group]
                     )
-            with filter_.db.writing(durable=False):
-                memory.expire(filter_.clock())
+            with store.unit_of_work(durable=False):
+                store.mailbox.expire(filter_.clock())
             if day % 5 == 0:
-                upkeep.trim(filter_)
+                filter_.maintenance.trim()
             if day in (90, 365, 545, 730, 910, 1095):
                 report(f"day {day}")
-        filter_.learner(DEFAULT_USER).rebuild()
+        list(filter_.maintenance.rebuild())
         report("after a rebuild")
 
 

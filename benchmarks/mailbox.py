@@ -24,7 +24,6 @@ from benchmarks.corpus import (
 )
 from demo.mail import make
 from demo.server import wait_for
-from mailfilter.filter import upkeep
 from mailfilter.filter.batch import batched
 from mailfilter.units import DAY
 from tests.support.dovecot import Dovecot
@@ -308,7 +307,8 @@ def disk_writes(corpora: Sequence[Corpus]) -> None:
                     rig.client.search("UNSEEN"), [SEEN, FLAGGED][: 1 + (turn % 20 == 0)]
                 )
                 rig.wait(1 / 200)
-                (upkeep.save_snapshots if turn % 50 else upkeep.trim)(rig.filter)
+                maintenance = rig.filter.maintenance
+                (maintenance.load_and_save if turn % 50 else maintenance.trim)()
         row("disk writes, 200 messages a day", f"{(written() - totals[1]) / 6e6:.0f} MB a day")
 
 

@@ -10,19 +10,17 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 
-from benchmarks.accuracy import judge, of_label, shuffled, taught
+from benchmarks.accuracy import of_label, shuffled, taught
 from benchmarks.corpus import Corpus, row
 from mailfilter import Filter
 from mailfilter.config.settings import DEFAULT_USER, Model, Settings
-from mailfilter.evaluation.measures import category_measures, spam_measures
-from mailfilter.evaluation.replay import Result, User, replay_categories
+from mailfilter.evaluation.measures import category_measures
+from mailfilter.evaluation.replay import User, replay_categories
 from mailfilter.filter import Batch
 from mailfilter.filter.batch import KINDS, batched
-from mailfilter.filter.unlabelled import teach_unlabelled
 from mailfilter.message.digest import Digest
 from mailfilter.message.files import as_message
 from mailfilter.message.parse import parse
-from mailfilter.store.ledger import Task
 
 
 def largest_lists(corpus: Corpus) -> list[tuple[str, bytes, bytes]]:
@@ -62,17 +60,7 @@ def categories(corpora: Sequence[Corpus]) -> None:
     row("scikit-learn MultinomialNB", f"{wrong / len(names):.1%} wrong")
 
 
-def _spam_quality(filter_: Filter, test: Sequence[tuple[str, Digest]]) -> tuple[float, ...]:
-    judged = zip(test, judge(filter_, [digest for _, digest in test]), strict=True)
-    found = spam_measures([Result(label, one.score, one.verdict, 0) for (label, _), one in judged])
-    return (
-        found.roca_percent or 0,
-        100 * found.ham_junked / found.ham,
-        100 * found.spam_missed / found.spam,
-    )
-
-
-def _category_quality(filter_: Filter, test: Sequence[tuple[str, Digest]]) -> tuple[float, ...]:
+def _error_percent(filter_: Filter, test: Sequence[tuple[str, Digest]]) -> float:
     wrong = 0
     for group in batched(test):
         choices = filter_.choose_categories(
@@ -81,25 +69,14 @@ def _category_quality(filter_: Filter, test: Sequence[tuple[str, Digest]]) -> tu
         wrong += sum(
             choice.category != name for (name, _), choice in zip(group, choices, strict=True)
         )
-    return (100 * wrong / len(test),)
+    return 100 * wrong / len(test)
 
 
 def unlabelled(corpora: Sequence[Corpus]) -> None:
     """Half of the mail is for testing. Of the other half, all but a few lose their labels."""
-    row(
-        "",
-        "labels a class",
-        "(1-ROCA)%, ham junked %, spam missed %; or error %",
-        "with unlabelled mail",
-    )
+    row("", "labels a class", "error %", "with unlabelled mail")
     whole = [(name, parse(raw)) for name, raw, _ in largest_lists(corpora[0])]
-    tasks = [(corpus.name, corpus.digests, Task.SPAM) for corpus in corpora]
-    tasks += [
-        ("lists, 400 bytes", _openings(corpora[0]), Task.CATEGORY),
-        ("lists, whole", whole, Task.CATEGORY),
-    ]
-    for name, examples, task in tasks:
-        quality = _spam_quality if task is Task.SPAM else _category_quality
+    for name, examples in (("lists, 400 bytes", _openings(corpora[0])), ("lists, whole", whole)):
         for labels in (10, 50):
             before, after = [], []
             for seed in range(5):
@@ -111,14 +88,10 @@ def unlabelled(corpora: Sequence[Corpus]) -> None:
                     for d in of_label(pool, label)[:labels]
                 ]
                 with taught(shuffled(few, seed)) as filter_:
-                    before.append(quality(filter_, test))
-                    teach_unlabelled(filter_, (digest for _, digest in pool), DEFAULT_USER, task)
-                    after.append(quality(filter_, test))
-            means = (
-                ", ".join(f"{statistics.mean(column):.2f}" for column in zip(*runs, strict=True))
-                for runs in (before, after)
-            )
-            row(name, labels, *means)
+                    before.append(_error_percent(filter_, test))
+                    filter_.guess((digest for _, digest in pool), DEFAULT_USER)
+                    after.append(_error_percent(filter_, test))
+            row(name, labels, *(f"{statistics.mean(runs):.1f}" for runs in (before, after)))
 
 
 BENCHMARKS = {"categories": categories, "unlabelled": unlabelled}

@@ -21,6 +21,10 @@ class InputError(MailfilterError):
     """A file given as mail cannot be read as mail."""
 
 
+class LabelError(InputError, ValueError):
+    """A label cannot be taught."""
+
+
 class ServerError(MailfilterError):
     """A mail server cannot be reached or cannot do what was asked."""
 

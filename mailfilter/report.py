@@ -9,8 +9,8 @@ from typing import Final
 
 from jinja2 import Environment, StrictUndefined, Template
 
-from mailfilter.filter.verdict import SPAM_POINTS
-from mailfilter.store.history import Outcome
+from mailfilter.filter import Outcome
+from mailfilter.filter.judgement import SPAM_POINTS
 from mailfilter.text import printable
 
 SECOND_LOOKS: Final = 25

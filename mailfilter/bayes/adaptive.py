@@ -1,52 +1,52 @@
 """The default model: Bayes counts, plus weights that correct the counts' mistakes.
 
-Each field gives its own score, near +1 for the label and -1 against it, and the message's score
-is their mean. docs/accuracy.md has the formulas and the measurements behind the constants.
+Each lesson owns a bounded weight for each field, set by how far the rest of the model is from
+getting that lesson right. A new lesson changes that for the others, so they are visited again:
+that is rehearsal. It settles on a model that depends on which lessons are held, and hardly on
+their order. docs/accuracy.md has the measurements behind the constants.
 """
 
-from typing import Final, NamedTuple
+from collections.abc import Iterator
+from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.bayes.evidence import EXTRA_FEATURES, WEIGHT_UNIT, Evidence, weigh
 from mailfilter.bayes.features import ENDING, FIELDS, OPENING, TEXT, Features, field_features
-from mailfilter.bayes.model import NO_STEPS, CountModel, Floats, Steps
+from mailfilter.bayes.model import CountModel, Floats, Recall
+from mailfilter.bayes.roster import Steps
 
-# How many lessons' worth of "could be either" each feature starts with.
-SMOOTHING: Final = 0.02
-# Damps the Bayes evidence of a field whose features are mostly neutral or unknown.
-DAMPING: Final = 0.6
-# Every field counts as this much larger, so that three words are not as sure as three hundred.
-EXTRA_FEATURES: Final = 5
-# The share of its corrective weight that a feature has only if its counts are one-sided.
-ONE_SIDEDNESS: Final = 0.8
-# Unknown features point to the label with fewer lessons, whose vocabulary is less well known.
-NOVELTY: Final = 0.6
-NOVELTY_LESSONS: Final = 20
-RATE: Final = 1.6
-# A lesson's error is capped, which bounds the harm that a wrong label does.
-MAX_ERROR: Final = 1.25
+# A lesson that scores this far toward its label needs no correction.
+MARGIN: Final = 0.8
+RATE: Final = 2.0
+MAX_WEIGHT: Final = 2.0
 # Fields learn partly from their own error, so that each can stand alone when another is evaded.
 OWN_ERROR: Final = 0.5
+# A smaller change of weight is not worth storing.
+SMALLEST_CHANGE: Final = 0.03
+
+# A lesson that scores this far toward the other label is set aside as a likely slip.
+SLIP_MARGIN: Final = 0.55
+# But only by a model with this many lessons of each label.
+LESSONS_TO_DOUBT: Final = 20
+# People slip now and then. When more lessons than this disagree with the model, it is the model.
+FEW_SLIPS: Final = 15
+SLIP_SHARE: Final = 0.05
+
+# The visits that a change calls for: some for any, and more the further it moves the model.
+VISITS_PER_CHANGE: Final = 1.0
+VISITS_PER_WEIGHT: Final = 15.0
+# A lesson this far from needing a weight is visited a quarter as often as one that has one.
+NEAR_MARGIN: Final = 0.2
+_VISITS_PER_ROUND: Final = 32
+
 # The ending of a long text speaks for the text when it is this much more like spam.
 ENDING_HANDICAP: Final = 0.1
 # Among categories, a field counts half once it has this many features that could tell them apart.
 TELLING_FEATURES: Final = 10
-WEIGHT_UNIT: Final = 2.0**-18
 
 _TAUGHT: Final = len(FIELDS)
-_Singles = NDArray[np.float32]
-
-
-class _Evidence(NamedTuple):
-    """`terms` is by kind, target and slot. The others are by target and segment."""
-
-    terms: _Singles
-    bayes_norm: _Singles
-    weight_norm: _Singles
-    trust_lost: _Singles
-    per_unknown: _Singles
-    scores: _Singles
 
 
 class Adaptive(CountModel):
@@ -56,15 +56,16 @@ class Adaptive(CountModel):
     """
 
     part_names = FIELDS
+    rehearses = True
     extract = staticmethod(field_features)
 
     def parts(self, features: Features) -> Floats:
-        found = self._weigh(self._gather(features)[1], features)
+        found = self._weigh(features)
         shape = (-1, features.messages, features.segments)
         scores = found.scores.astype(np.float64).reshape(shape).swapaxes(0, 1)
         fields = scores[:, :, :_TAUGHT]
         if not self.two_labels:
-            return np.asarray(fields * self._field_weights(found, features))
+            return np.asarray(fields * _telling_fields(found, features))
         sizes = np.diff(features.bounds)[ENDING :: features.segments]
         for message in (sizes > 1).nonzero()[0]:
             ending = scores[message, 0, ENDING] - ENDING_HANDICAP
@@ -73,56 +74,126 @@ class Adaptive(CountModel):
         return np.concatenate([np.zeros_like(fields), fields / _TAUGHT], axis=1)
 
     def contributions(self, features: Features, label: str) -> Floats:
-        found = self._weigh(self._gather(features)[1], features)
-        target = 0 if self.two_labels else self.labels.index(label)
-        sizes = np.diff(features.bounds)
-        bayes, _, weights, _, known = found.terms[:, target]
-        shares = (
-            bayes / found.bayes_norm[target].repeat(sizes)
-            + weights * WEIGHT_UNIT / found.weight_norm[target].repeat(sizes)
-            + (1 - known) * found.per_unknown[target].repeat(sizes)
+        found, sizes = self._weigh(features), np.diff(features.bounds)
+        if self.two_labels:
+            target, fields = 0, np.full(_TAUGHT, (2 * self.labels.index(label) - 1) / _TAUGHT)
+        else:
+            target, fields = self.labels.index(label), _telling_fields(found, features).ravel()
+        return np.asarray(found.shares(target, sizes) * np.repeat([*fields, 0], sizes))
+
+    def teach(self, key: int, features: Features, label: str, *, guess: bool = False) -> None:
+        if guess:
+            super().teach(key, features, label, guess=True)
+            self.revised.add(key)
+        else:
+            column = self.column(label)
+            self._owe(column, self._visit(self.roster.append(key, column, guess=False), features))
+
+    def release(self, key: int, features: Features) -> None:
+        if (index := self.roster.find(key)) is not None:
+            weights = self._weights(index) / _step_per_weight(_taught(features))
+            self._owe(self.roster.rows["column"][index], np.abs(weights).max(axis=0).mean())
+        super().release(key, features)
+
+    def rehearse(self, recall: Recall, most: int) -> Iterator[None]:
+        while count := min(round(self._visits_owed), most, _VISITS_PER_ROUND):
+            due = self._most_due(count)
+            keys = self.roster.rows["key"][due].tolist()
+            for index, features in zip(due.tolist(), recall(keys), strict=True):
+                self._visit(index, features)
+                yield
+            self._visits_owed = max(self._visits_owed - count, 0)
+            most -= count
+
+    def _visit(self, index: int, features: Features) -> float:
+        """Score a lesson as if unseen, and set its weights by that. Returns how far they moved."""
+        features = _taught(features)
+        key, column, _, was_counted, _, _, changed = self.roster.rows[index].item()
+        rows, steps = self._rows(features.slots), self._weights(index)
+        held = self.table.take(rows, axis=0)
+        self._shift(held, features, column, -was_counted, -steps)
+        found = weigh(held, features.bounds, self.lessons, self._targets().start)
+        signs = np.array([[1 if target == column else -1] for target in self._targets()])
+        margins = signs * found.scores
+        overall = margins.mean(axis=1, keepdims=True)
+        margin = float(overall.min())
+        counted = margin > -SLIP_MARGIN or not self._may_doubt(index) or self.insists(key)
+
+        errors = OWN_ERROR * np.maximum(MARGIN - margins, 0)
+        errors += (1 - OWN_ERROR) * np.maximum(MARGIN - overall, 0)
+        scale = _step_per_weight(features)
+        wanted = (np.minimum(RATE * errors, MAX_WEIGHT) * (counted * signs * scale)).astype(
+            np.int32
         )
-        fields = (
-            [1 / _TAUGHT] * _TAUGHT
-            if self.two_labels
-            else self._field_weights(found, features).flat
-        )
-        shares *= np.repeat([*fields, 0], sizes)
-        sign = -1 if self.two_labels and label == self.labels[0] else 1
-        return np.asarray(sign * shares, np.float64)
+        change = np.abs(wanted - steps) / scale
+        self.visits += 1
+        if counted != was_counted or change.max() > SMALLEST_CHANGE:
+            steps[:], changed = wanted, self.visits
+            self._shift(held, features, column, counted, steps)
+            self._put(rows, held)
+        else:
+            self.lessons[column] += counted
+        self.roster.rows[index] = (key, column, False, counted, margin, self.visits, changed)
+        self.revised.add(key)
+        return float(change.max(axis=0).mean())
 
-    def learn(self, features: Features, label: str) -> Steps:
-        column = self.column(label)
-        taught = _taught(features)
-        rows, held = self._gather(taught)
-        found = self._weigh(held, taught)
-        steps = []
-        for target, scores, norms in zip(
-            self._targets(), found.scores.tolist(), found.weight_norm.tolist(), strict=True
-        ):
-            sign = 1 if target == column else -1
-            shared = (1 - OWN_ERROR) * _error(sign * sum(scores) / _TAUGHT)
-            steps += [
-                round(
-                    sign * RATE * (OWN_ERROR * _error(sign * score) + shared) / norm / WEIGHT_UNIT
-                )
-                for score, norm in zip(scores, norms, strict=True)
-            ]
-        recorded = np.array(steps, np.int32)
-        self._scatter(rows, held, taught, column, recorded, 1)
-        return recorded
+    def _may_doubt(self, index: int) -> bool:
+        if not self.two_labels or min(self.lessons) < LESSONS_TO_DOUBT:
+            return False
+        rows = self.roster.rows
+        is_aside = ~(rows["counted"] | rows["guess"])
+        is_aside[index] = False
+        column = rows["column"][index]
+        allowed = FEW_SLIPS + SLIP_SHARE * self.lessons[1 - column]
+        return bool(self.count_by_label(is_aside)[column] < allowed)
 
-    def add(self, features: Features, label: str, steps: Steps = NO_STEPS, count: int = 1) -> None:
-        column = self.column(label)
-        taught = _taught(features)
-        self._scatter(*self._gather(taught), taught, column, steps, count)
+    def _owe(self, column: int, weight: float) -> None:
+        # A label's first lessons move its counts the most.
+        moved = weight + 1 / (self.lessons[column] + 1)
+        self._visits_owed += VISITS_PER_CHANGE + VISITS_PER_WEIGHT * moved
 
-    def _field_weights(self, found: _Evidence, features: Features) -> Floats:
-        """Plain texts have no headers, and a field that tells no category apart only adds noise."""
-        telling = np.diff(features.bounds) - found.trust_lost.mean(axis=0) / ONE_SIDEDNESS
-        telling = telling.reshape(features.messages, 1, -1)[:, :, :_TAUGHT].clip(0) + 0.01
-        weights = telling / (telling + TELLING_FEATURES)
-        return np.asarray(weights / weights.sum(axis=2, keepdims=True))
+    def _most_due(self, count: int) -> NDArray[np.intp]:
+        """The lessons that have waited longest, for how likely a visit is to change them."""
+        rows = self.roster.rows
+        margins = rows["margin"]
+        slack = np.maximum(np.maximum(margins - MARGIN, -SLIP_MARGIN - margins), 0)
+        urgency = (self.visits + 1 - rows["visited"]) / (slack + NEAR_MARGIN) ** 2 * ~rows["guess"]
+        due = np.argpartition(-urgency, count)[:count] if count < len(rows) else urgency.argsort()
+        due = due[urgency[due] > 0]
+        # The labels take turns, or a run of one would tip the model for the next.
+        columns = rows["column"][due]
+        turns = (columns[:, None] == columns).cumsum(axis=1)
+        return np.asarray(due[(turns.diagonal() / turns.max(axis=1, initial=1)).argsort()])
+
+    def _weigh(self, features: Features) -> Evidence:
+        held = self.table.take(self._rows(features.slots), axis=0)
+        return weigh(held, features.bounds, self.lessons, self._targets().start)
+
+    def _weights(self, index: int) -> Steps:
+        """A view of a lesson's steps, by target and field."""
+        return np.asarray(self.roster.steps[index].reshape(-1, _TAUGHT))
+
+    def _add(self, features: Features, column: int, count: int, steps: Steps) -> None:
+        features = _taught(features)
+        rows = self._rows(features.slots)
+        held = self.table.take(rows, axis=0)
+        self._shift(held, features, column, count, steps.reshape(-1, _TAUGHT))
+        self._put(rows, held)
+
+    def _shift(
+        self, held: NDArray[np.int32], features: Features, column: int, count: int, steps: Steps
+    ) -> None:
+        if count:
+            held[:, column] += count
+            self.lessons[column] += count
+        if steps.any():
+            sizes = features.bounds[1:] - features.bounds[:-1]
+            held[:, len(self.labels) :] += steps.repeat(sizes, axis=1).T
+
+    def _put(self, rows: NDArray[np.intp], held: NDArray[np.int32]) -> None:
+        # Whole rows as single items, which NumPy copies several times faster.
+        row = f"V{held.strides[0]}"
+        self.table.view(row).put(rows, held.view(row))
 
     def _targets(self) -> range:
         return range(1 if self.two_labels else 0, len(self.labels))
@@ -130,76 +201,8 @@ class Adaptive(CountModel):
     def _columns(self) -> int:
         return len(self.labels) + len(self._targets())
 
-    def _gather(self, features: Features) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
-        rows = self._rows(features.slots)
-        return rows, self.table.take(rows, axis=0)
-
-    def _scatter(
-        self,
-        rows: NDArray[np.intp],
-        held: NDArray[np.int32],
-        features: Features,
-        column: int,
-        steps: Steps,
-        count: int,
-    ) -> None:
-        held[:, column] += count
-        if steps.any():
-            sizes = features.bounds[1:] - features.bounds[:-1]
-            # A lesson has no steps for labels that came after it.
-            for target, by_field in enumerate(steps.reshape(-1, _TAUGHT), len(self.labels)):
-                held[:, target] += by_field.repeat(sizes)
-        # Whole rows as single items, which NumPy copies several times faster.
-        row = f"V{held.strides[0]}"
-        self.table.view(row).put(rows, held.view(row))
-        self.lessons[column] += count
-
-    def _weigh(self, held: NDArray[np.int32], features: Features) -> _Evidence:
-        labels, first = len(self.labels), self._targets().start
-        total = sum(self.lessons)
-        ratio, novelty = np.array(
-            [
-                [(mine + 0.5) / (total - mine + 0.5) for mine in self.lessons[first:]],
-                [
-                    NOVELTY * (total - 2 * mine) / (total + NOVELTY_LESSONS)
-                    for mine in self.lessons[first:]
-                ],
-            ],
-            np.float32,
-        )[:, :, None]
-        columns = held.T.astype(np.float32, order="C")
-        own = columns[first:labels]
-        seen = columns[0] + columns[1] if self.two_labels else np.add.reduce(own)
-
-        terms = np.empty((5, *own.shape), np.float32)
-        bayes, strength, weights, trust_lost, known = terms
-        np.sign(seen, out=known[:])
-        # The feature's share in the label and in the rest, had both as many lessons. Each is
-        # worked out apart, since 1 - share would round to nothing for a very common feature.
-        shares = np.empty((2, *own.shape), np.float32)
-        shares[0] = own
-        np.multiply(seen - own, ratio, out=shares[1])
-        shares /= shares[0] + shares[1] + 1e-20
-        np.minimum(shares[0], shares[1], out=trust_lost)
-        trust_lost *= 2 * ONE_SIDEDNESS
-        np.multiply(columns[labels:], known - trust_lost, out=weights)
-        shares *= seen
-        shares += SMOOTHING / 2
-        np.log(shares[0] / shares[1], out=bayes)
-        np.abs(bayes, out=strength)
-
-        sums = np.add.reduceat(terms, features.bounds[:-1], axis=2)
-        sizes = (features.bounds[1:] - features.bounds[:-1]).astype(np.float32)
-        padded = sizes + EXTRA_FEATURES
-        bayes_norm = sums[1] + DAMPING * padded
-        weight_norm = np.sqrt(padded - sums[3])
-        per_unknown = novelty / padded
-        scores = (
-            sums[0] / bayes_norm
-            + sums[2] * WEIGHT_UNIT / weight_norm
-            + (sizes - sums[4]) * per_unknown
-        )
-        return _Evidence(terms, bayes_norm, weight_norm, sums[3], per_unknown, scores)
+    def _steps_per_lesson(self) -> int:
+        return len(self._targets()) * _TAUGHT
 
 
 def _taught(features: Features) -> Features:
@@ -207,5 +210,14 @@ def _taught(features: Features) -> Features:
     return Features(features.slots[: bounds[-1]], bounds, _TAUGHT)
 
 
-def _error(margin: float) -> float:
-    return min(max(1 - margin, 0), MAX_ERROR)
+def _step_per_weight(features: Features) -> Floats:
+    sizes = features.bounds[1:] - features.bounds[:-1]
+    return np.asarray((sizes + EXTRA_FEATURES) ** -0.5 / WEIGHT_UNIT)
+
+
+def _telling_fields(found: Evidence, features: Features) -> Floats:
+    """Plain texts have no headers, and a field that tells no category apart only adds noise."""
+    telling = found.sums.trust.mean(axis=0) + np.diff(features.bounds) - found.sums.known[0]
+    telling = telling.reshape(features.messages, 1, -1)[:, :, :_TAUGHT] + 0.01
+    weights = telling / (telling + TELLING_FEATURES)
+    return np.asarray(weights / weights.sum(axis=2, keepdims=True))

@@ -1,43 +1,56 @@
 """What every model of hashed features shares: a table of integers that lessons add to.
 
-A lesson only ever adds integers, so the order of replay does not matter and subtracting a lesson
-leaves no trace of it.
+The table is always the sum of what the roster says each lesson adds. Integers add up exactly, so
+the same roster gives the same table in any process, and taking a lesson out leaves no trace of it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar, Final
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.bayes.features import Features
 from mailfilter.bayes.hashing import SLOT_BITS
+from mailfilter.bayes.roster import Fit, Roster, Steps
 from mailfilter.message.digest import Digest
 
 Floats = NDArray[np.float64]
-Steps = NDArray[np.int32]
-
-NO_STEPS: Final[Steps] = np.zeros(0, np.int32)
+Recall = Callable[[Sequence[int]], Sequence[Features]]
+"""From lessons' keys to their features."""
 
 
 class CountModel(ABC):
     """Column i of `table` counts features for `labels[i]`. A subclass may add columns after those.
 
     With `two_labels`, the given labels are the only two. Otherwise new ones may come at any time.
+    `learn` and `unlearn` are all that a model in memory needs. A caller that keeps the lessons
+    elsewhere uses `teach`, `release` and `rehearse` with keys of its own, and `hold` and `drop` to
+    copy what another instance did.
     """
 
     part_names: ClassVar[tuple[str, ...]]
+    rehearses: ClassVar[bool] = False
+    """Its lessons have fits that are worth keeping."""
 
     def __init__(
         self, labels: Sequence[str] = (), *, two_labels: bool = False, bits: int = SLOT_BITS
     ) -> None:
         self.labels = list(labels)
         self.lessons = [0] * len(self.labels)
+        """By label, those that are counted."""
         self.two_labels = two_labels
         self._unused_bits = SLOT_BITS - bits
         self.table: NDArray[np.int32] = np.zeros((1 << bits, self._columns()), np.int32)
-        self._is_written = False
+        self.roster = Roster(self._steps_per_lesson())
+        self.visits = 0
+        self._visits_owed = 0.0
+        self.revised: set[int] = set()
+        """The keys whose fits have changed since the caller last emptied this."""
+        self.insists: Callable[[int], bool] = lambda key: False
+        """Whether a lesson is known to be no slip."""
+        self._features: dict[int, Features] = {}
 
     @staticmethod
     @abstractmethod
@@ -52,18 +65,6 @@ class CountModel(ABC):
     def contributions(self, features: Features, label: str) -> Floats:
         """What each of one message's slots adds to the score of a label over the others."""
 
-    @abstractmethod
-    def add(self, features: Features, label: str, steps: Steps = NO_STEPS, count: int = 1) -> None:
-        """Add `count` times one message's counts, and `steps` as they are given."""
-
-    def learn(self, features: Features, label: str) -> Steps:
-        """Teach one message. Keep the result for `unlearn`."""
-        self.add(features, label)
-        return NO_STEPS
-
-    def unlearn(self, features: Features, label: str, steps: Steps = NO_STEPS) -> None:
-        self.add(features, label, -steps, -1)
-
     def scores(self, features: Features) -> Floats:
         """By message and label. The highest is the model's choice."""
         return np.asarray(self.parts(features).sum(axis=2))
@@ -71,16 +72,85 @@ class CountModel(ABC):
     def counts(self, slots: NDArray[np.uint32]) -> NDArray[np.int32]:
         return self.table.take(self._rows(slots), axis=0)[:, : len(self.labels)]
 
-    def restore(self, lessons: Sequence[int]) -> None:
-        """Call after filling `table` with what another instance held."""
-        self.lessons, self._is_written = list(lessons), True
+    def learn(self, features: Features, label: str) -> int:
+        """Teach one message. Keep the result for `unlearn`."""
+        key = next(reversed(self._features), 0) + 1
+        self._features[key] = features
+        self.teach(key, features, label)
+        self._rehearse_from_memory()
+        return key
+
+    def unlearn(self, features: Features, label: str, key: int) -> None:
+        self.release(key, features)
+        del self._features[key]
+        self._rehearse_from_memory()
+
+    def teach(self, key: int, features: Features, label: str, *, guess: bool = False) -> None:
+        """Take a new lesson. A guess is no ground for correcting, nor for calling mail spam."""
+        self.hold(key, features, label, Fit(counted=not (guess and self.two_labels)), guess=guess)
+
+    def release(self, key: int, features: Features) -> None:
+        """Take a lesson back."""
+        self.drop(key, features)
+
+    @property
+    def is_unsettled(self) -> bool:
+        return round(self._visits_owed) > 0
+
+    def consider_settled(self) -> None:
+        """Many changes at once need far fewer visits than as many one by one."""
+        self._visits_owed = min(self._visits_owed, 0.5)
+
+    def rehearse(self, recall: Recall, most: int) -> Iterator[None]:
+        """Adapt up to `most` lessons to the latest changes. Yields between steps."""
+        return iter(())
+
+    def hold(
+        self, key: int, features: Features | None, label: str, fit: Fit, *, guess: bool = False
+    ) -> None:
+        """Give a new or known lesson this fit. `features` are needed if it `is_changed_by` that."""
+        if (index := self.roster.find(key)) is None:
+            index = self.roster.append(key, self.column(label), guess=guess)
+        row, steps = self.roster.rows[index], self.roster.steps[index]
+        if features is not None:
+            wanted = np.frombuffer(fit.steps.ljust(steps.nbytes, b"\0"), np.int32)
+            self._add(features, row["column"], fit.counted - int(row["counted"]), wanted - steps)
+            steps[:], row["counted"], row["changed"] = wanted, fit.counted, fit.visited
+        row["margin"], row["visited"] = fit.margin, fit.visited
+        self.visits = max(self.visits, fit.visited)
+
+    def is_changed_by(self, key: int, fit: Fit) -> bool:
+        if (index := self.roster.find(key)) is None:
+            return True
+        held = self.roster.fit(index)
+        return (held.counted, held.steps) != (fit.counted, fit.steps)
+
+    def drop(self, key: int, features: Features) -> None:
+        """Take a lesson out, where `hold` brings the other lessons' new fits."""
+        if (index := self.roster.find(key)) is not None:
+            row = self.roster.rows[index]
+            self._add(features, row["column"], -int(row["counted"]), -self.roster.steps[index])
+            self.roster.remove(index)
+            self.revised.discard(key)
+
+    def arrays(self, lessons: int | None = None) -> list[NDArray[np.generic]]:
+        """All that it holds. With `lessons`, room for that many, to fill before `restore`."""
+        if lessons is not None:
+            self.roster = Roster(self._steps_per_lesson(), lessons)
+        return [self.table, self.roster.rows, self.roster.steps]
+
+    def restore(self) -> None:
+        rows = self.roster.rows
+        self.lessons = self.count_by_label(rows["counted"])
+        self.visits = int(rows["visited"].max(initial=0))
+
+    def count_by_label(self, chosen: NDArray[np.bool_]) -> list[int]:
+        """`chosen` has an item for each row of the roster."""
+        columns = self.roster.rows["column"][chosen]
+        return list(np.bincount(columns, minlength=len(self.labels)).tolist())
 
     def column(self, label: str) -> int:
         """The label's index. A new label gets the next one."""
-        if not self._is_written:
-            # A model without lessons takes no memory. Linux gives it huge pages, which make
-            # lessons a third faster, only if it is written before it is read.
-            self.table, self._is_written = np.full_like(self.table, 0), True
         if label not in self.labels:
             if self.two_labels:
                 raise ValueError(f"the label must be one of {self.labels}, not {label!r}")
@@ -90,10 +160,22 @@ class CountModel(ABC):
             self.table = np.zeros((len(old), self._columns()), np.int32)
             self.table[:, :known] = old[:, :known]
             self.table[:, known + 1 : old.shape[1] + 1] = old[:, known:]
+            self.roster.widen(self._steps_per_lesson())
         return self.labels.index(label)
+
+    @abstractmethod
+    def _add(self, features: Features, column: int, count: int, steps: Steps) -> None:
+        """Add `count` times one message's counts, and the steps."""
+
+    def _rehearse_from_memory(self) -> None:
+        for _ in self.rehearse(lambda keys: [self._features[key] for key in keys], 100):
+            pass
 
     def _columns(self) -> int:
         return len(self.labels)
+
+    def _steps_per_lesson(self) -> int:
+        return 0
 
     def _rows(self, slots: NDArray[np.uint32]) -> NDArray[np.intp]:
         return (slots >> self._unused_bits if self._unused_bits else slots).astype(np.intp)

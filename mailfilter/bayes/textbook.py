@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from mailfilter.bayes.features import Features, word_features
 from mailfilter.bayes.hashing import SLOT_BITS
-from mailfilter.bayes.model import NO_STEPS, CountModel, Floats, Steps, softmax
+from mailfilter.bayes.model import CountModel, Floats, softmax
+from mailfilter.bayes.roster import Steps
 
 
 class _Textbook(CountModel):
@@ -52,8 +53,7 @@ class _Textbook(CountModel):
             shares /= repeats[word]
         return np.asarray(shares)
 
-    def add(self, features: Features, label: str, steps: Steps = NO_STEPS, count: int = 1) -> None:
-        column = self.column(label)
+    def _add(self, features: Features, column: int, count: int, steps: Steps) -> None:
         rows, repeats = self._distinct(features)
         held = self.table.take(rows, axis=0)
         before = held[:, column].copy()
@@ -62,10 +62,10 @@ class _Textbook(CountModel):
         self._vocabulary += int(held.any(axis=1).sum())
         self.table[rows] = held
         self.lessons[column] += count
-        self._recount(label, before, held[:, column])
+        self._recount(self.labels[column], before, held[:, column])
 
-    def restore(self, lessons: Sequence[int]) -> None:
-        super().restore(lessons)
+    def restore(self) -> None:
+        super().restore()
         used = self.table[np.unique(self.table.ravel().nonzero()[0] // max(len(self.labels), 1))]
         self._vocabulary = len(used)
         for label, counts in zip(self.labels, used.T, strict=True):

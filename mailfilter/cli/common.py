@@ -19,7 +19,7 @@ from mailfilter.units import DAY
 
 if TYPE_CHECKING:
     from mailfilter.filter import Batch, Filter
-    from mailfilter.filter.intake import Tagged
+    from mailfilter.filter.file_batches import Tagged
     from mailfilter.message.files import Accept
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -134,10 +134,8 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], object]]
 class Reading:
     """Mail from the command line, batch by batch. What is skipped is told of as it comes."""
 
-    def __init__(
-        self, items: Sequence["Tagged"], kind: Kind, *, for_teaching: bool, mixed: bool = False
-    ) -> None:
-        self._items, self._kind, self._for_teaching, self._mixed = items, kind, for_teaching, mixed
+    def __init__(self, items: Sequence["Tagged"], kind: Kind, *, for_teaching: bool) -> None:
+        self._items, self._kind, self._for_teaching = items, kind, for_teaching
         self.messages = self._unreadable = self._skipped = 0
 
     @property
@@ -147,21 +145,19 @@ class Reading:
 
     def __iter__(self) -> Iterator[tuple["Batch", Sequence[str], Sequence[str]]]:
         """Each batch, with its messages' names and tags."""
-        from mailfilter.filter.intake import take_in
+        from mailfilter.filter.file_batches import read_batches
 
-        for intake in take_in(
-            self._items, self._kind, for_teaching=self._for_teaching, mixed=self._mixed
-        ):
-            for skipped in intake.skipped:
+        for portion in read_batches(self._items, self._kind, for_teaching=self._for_teaching):
+            for skipped in portion.skipped:
                 note(
                     f"{'cannot read' if skipped.is_error else 'skipping'} {skipped.name}:"
                     f" {skipped.reason}"
                 )
                 self._unreadable += skipped.is_error
                 self._skipped += 1
-            if intake.batch:
-                self.messages += len(intake.names)
-                yield intake.batch, intake.names, intake.tags
+            if portion.batch:
+                self.messages += len(portion.names)
+                yield portion.batch, portion.names, portion.tags
 
     def finish(self) -> None:
         """Fail, now that the rest is done, if some input could not be read or none was mail."""

@@ -19,7 +19,6 @@ from mailfilter.imap.inspection import describe, inspecting
 from mailfilter.imap.observe.mailbox import check_action
 from mailfilter.listening import listen
 from mailfilter.proxy.next_hop import GREETING, NextHop
-from mailfilter.store import ledger
 from mailfilter.tracking import INBOX
 
 
@@ -92,12 +91,7 @@ def _permissions(settings: Settings, config: Path | None) -> str:
 
 def _store(settings: Settings) -> str:
     with Filter(settings, lock_seconds=5) as filter_:
-        filter_.db.check()
-        filter_.db.flush()
-        with filter_.db.exclusive():
-            lessons = sum(
-                sum(filter_.learner(*model).model.lessons) for model in ledger.models(filter_.db)
-            )
+        lessons = filter_.maintenance.check()
     return f"{settings.state_dir} is sound and writable, with {common.counted(lessons, 'lesson')}"
 
 

@@ -23,9 +23,9 @@ from mailfilter.evaluation.replay import (
     replay,
     replay_categories,
 )
+from mailfilter.filter import LABELS
 from mailfilter.filter.batch import KINDS
-from mailfilter.filter.intake import take_in
-from mailfilter.filter.verdict import LABELS
+from mailfilter.filter.file_batches import read_batches
 from mailfilter.message.files import Accept, File
 
 _SHARE: Final = click.FloatRange(0, 1)
@@ -200,12 +200,12 @@ def _has_label_folders(corpus: Path) -> bool:
 def _indexed(index: Sequence[tuple[str, Path]], kind: Kind) -> Iterator[Example]:
     """Each line of an index is exactly one message, whatever the file holds."""
     files = [(label, File(str(path), Accept.ONE_OF_ANYTHING, named=True)) for label, path in index]
-    for intake in take_in(files, kind, for_teaching=False):
-        for skipped in intake.skipped:
+    for portion in read_batches(files, kind, for_teaching=False):
+        for skipped in portion.skipped:
             raise InputError(f"cannot read {skipped.name}: {skipped.reason}")
-        if intake.batch:
+        if portion.batch:
             yield from (
-                (label, intake.batch.message(number)) for number, label in enumerate(intake.tags)
+                (label, portion.batch.message(number)) for number, label in enumerate(portion.tags)
             )
 
 

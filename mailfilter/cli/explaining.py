@@ -7,13 +7,10 @@ import click
 
 from mailfilter.cli import common
 from mailfilter.errors import InputError
-from mailfilter.filter import Filter
-from mailfilter.filter import explain as evidence
+from mailfilter.filter import Filter, Task
 from mailfilter.filter.explain import Evidence, Explanation
 from mailfilter.message.digest import Digest
 from mailfilter.message.files import Accept
-from mailfilter.store import history, messages
-from mailfilter.store.ledger import Task
 from mailfilter.text import printable
 
 
@@ -43,14 +40,14 @@ def explain(path: str | None, entry: int | None, top: int, as_json: bool) -> Non
     with common.open_filter() as filter_:
         if entry:
             digest, user = _from_history(filter_, entry, quiet=as_json)
-            _print(digest, evidence.explain(filter_, digest, user, top), as_json=as_json)
+            _print(digest, filter_.explainer.explain(digest, user, top), as_json=as_json)
             return
         files = common.tagged_files("", [path or ""], Accept.MAIL_OR_TEXT)
         reading = common.Reading(files, filter_.settings.model.kind, for_teaching=False)
         for batch, _, _ in reading:
             for digest in batch.digests:
                 _print(
-                    digest, evidence.explain(filter_, digest, common.user(), top), as_json=as_json
+                    digest, filter_.explainer.explain(digest, common.user(), top), as_json=as_json
                 )
         reading.finish()
 
@@ -77,7 +74,7 @@ def words(top: int, as_json: bool) -> None:
         found = [
             pair
             for task in Task
-            for pair in evidence.marking_words(filter_, common.user(), task, top).items()
+            for pair in filter_.explainer.marking_words(common.user(), task, top).items()
         ]
     if as_json:
         click.echo(
@@ -94,12 +91,8 @@ def words(top: int, as_json: bool) -> None:
 
 
 def _from_history(filter_: Filter, number: int, *, quiet: bool) -> tuple[Digest, str]:
-    with filter_.db.reading():
-        entry = history.entry(filter_.db, number)
-        digest = messages.digest_of(filter_.db, entry.message) if entry else None
-    if entry is None:
-        raise InputError(f"history has no entry {number}")
-    if digest is None:
+    entry = filter_.records.entry(number)
+    if (digest := filter_.records.excerpt(entry)) is None:
         raise InputError(
             f"the excerpt of entry {number} has expired or was forgotten: give the message's file"
         )

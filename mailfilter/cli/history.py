@@ -10,8 +10,7 @@ from typing import Any
 import click
 
 from mailfilter.cli import common
-from mailfilter.store import history as events
-from mailfilter.store.history import Entry
+from mailfilter.filter import Entry, Search
 from mailfilter.text import printable
 
 
@@ -40,9 +39,8 @@ def history(as_json: bool, **conditions: Any) -> None:
     Example:
       mailfilter history --since 2d --verdict unsure
     """
-    with common.open_filter() as filter_, filter_.db.reading():
-        # Read it all first: a pager that holds our output would hold the store's log too.
-        entries = list(events.entries(filter_.db, user=common.named_user(), **conditions))
+    with common.open_filter() as filter_:
+        entries = filter_.records.history(Search(common.named_user(), **conditions))
     for start in range(0, len(entries), 1000):
         sys.stdout.write(
             "".join(map(_json_line if as_json else _line, entries[start : start + 1000]))
@@ -69,25 +67,12 @@ def report(file: str | None, output: str | None, since: float) -> None:
     Example:
       mailfilter report report.html --since 90d
     """
-    from mailfilter.filter.verdict import SPAM_POINTS, scale_for
     from mailfilter.report import render
-    from mailfilter.store import ledger
 
     user = common.user()
-    with common.open_filter() as filter_, filter_.db.reading():
-        outcomes = events.outcomes(filter_.db, user, since)
-        tallies = ledger.tally(filter_.db, user, ledger.Task.SPAM)
-    ham, spam = (
-        sum(tally.lessons for tally in tallies if tally.label == label) for label in ("ham", "spam")
-    )
-    scale = scale_for(filter_.settings.model.kind, ham, spam)
-    page = render(
-        outcomes,
-        user,
-        since,
-        time.time(),
-        SPAM_POINTS + scale.slope * (scale.even - scale.threshold),
-    )
+    with common.open_filter() as filter_:
+        outcomes, scale = filter_.records.outcomes(user, since), filter_.records.summary(user).scale
+    page = render(outcomes, user, since, time.time(), scale.unsure_points)
     target = file or output or "mailfilter-report.html"
     if target == "-":
         sys.stdout.buffer.write(page.encode())

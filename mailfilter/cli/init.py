@@ -25,7 +25,7 @@ from mailfilter.errors import ConfigError
 from mailfilter.evaluation.measures import spam_measures
 from mailfilter.evaluation.replay import User, replay
 from mailfilter.filter import Batch
-from mailfilter.filter.verdict import lessons_missing
+from mailfilter.filter.scale import lacking
 from mailfilter.imap.inspection import describe, inspecting, recent_mail
 from mailfilter.message.digest import Digest
 
@@ -186,8 +186,7 @@ def _try_out(mail: list[tuple[str, Digest]], settings: Settings) -> None:
     common.show(
         f"Found {spam:,} spam in Junk and {len(mail) - spam:,} read messages to learn from."
     )
-    if missing := lessons_missing(len(mail) - spam, spam):
-        needs = " and ".join(f"{count} more {label}" for label, count in missing.items())
+    if needs := lacking({"ham": len(mail) - spam, "spam": spam}).in_words():
         common.show(
             f"It needs {needs} to judge safely. Until then it moves only near-copies of what you"
             " junk.",

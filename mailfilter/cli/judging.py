@@ -11,7 +11,8 @@ import click
 from mailfilter.cli import common
 from mailfilter.text import printable
 
-PIPE_LOCK_SECONDS: Final = 5.0
+# Only history waits for the store, and the caller waits for us.
+PIPE_LOCK_SECONDS: Final = 1.0
 
 
 @click.command()
@@ -29,13 +30,13 @@ def classify(paths: tuple[str, ...], as_json: bool) -> None:
     Example:
       mailfilter classify ~/Maildir/new
     """
+    from mailfilter.filter import Task
     from mailfilter.message.files import Accept
-    from mailfilter.store.ledger import Task
 
     user = common.user()
     with common.open_filter() as filter_:
-        has_categories = any(filter_.learner(user, Task.CATEGORY).model.lessons)
-        if not has_categories and not any(filter_.learner(user).model.lessons):
+        has_categories = filter_.has_lessons(user, Task.CATEGORY)
+        if not (has_categories or filter_.has_lessons(user, Task.SPAM)):
             common.note(f"the model of {user} has no lessons yet: see `mailfilter train --help`")
         files = common.tagged_files(
             "", paths, Accept.ANY_TEXT if has_categories else Accept.MAIL_OR_TEXT

@@ -6,8 +6,6 @@ import click
 
 from mailfilter.cli import common
 from mailfilter.errors import ConfigError, MailfilterError
-from mailfilter.store import backup as backups
-from mailfilter.store import ledger
 
 
 @click.command()
@@ -69,19 +67,10 @@ def rebuild() -> None:
     Example:
       mailfilter rebuild
     """
-    from mailfilter.filter.learner import Learner
-
-    with common.open_filter() as filter_, filter_.db.exclusive():
-        models = [
-            model for model in ledger.models(filter_.db) if common.named_user() in (None, model[0])
-        ]
-        for user, task in models:
-            learner = Learner(filter_.db, user, task, filter_.settings.model.kind)
-            learner.rebuild()
-            common.show(
-                f"Rebuilt the {task} model of {user} from"
-                f" {common.counted(sum(learner.model.lessons), 'lesson')}."
-            )
+    with common.open_filter() as filter_:
+        models = list(filter_.maintenance.rebuild(common.named_user()))
+    for user, task, lessons in models:
+        common.show(f"Rebuilt the {task} model of {user} from {common.counted(lessons, 'lesson')}.")
     if not models:
         common.note("there are no lessons to build from")
 
@@ -99,7 +88,7 @@ def backup(file: Path) -> None:
       mailfilter backup mailfilter-2027-01-31.db
     """
     with common.open_filter() as filter_:
-        backups.back_up(filter_.db, file)
+        filter_.maintenance.back_up(file)
     common.show(f"Wrote {file}")
 
 
@@ -115,12 +104,8 @@ def restore(file: Path) -> None:
     Example:
       mailfilter restore mailfilter-2027-01-31.db
     """
-    from mailfilter.filter import upkeep
-
     with common.open_filter() as filter_:
-        assert filter_.settings.state_dir is not None
-        aside = backups.restore(file, filter_.settings.state_dir)
-        upkeep.save_snapshots(filter_)
+        aside = filter_.maintenance.restore(file)
     common.show(
         f"Restored {file}.", *([f"The store that was there is now {aside}"] if aside else [])
     )

@@ -9,9 +9,7 @@ from mailfilter.cli import common
 from mailfilter.config.settings import DEFAULT_USER
 from mailfilter.daemon.lock_and_status import running_daemon
 from mailfilter.filter import Filter
-from mailfilter.filter.verdict import lessons_missing
-from mailfilter.store import history, ledger
-from mailfilter.store.ledger import Source, Task
+from mailfilter.filter.scale import Lacking
 from mailfilter.units import DAY
 
 RECORD_DAYS: Final = 30
@@ -28,11 +26,9 @@ def status(as_json: bool) -> None:
     Example:
       mailfilter status
     """
-    with common.open_filter() as filter_, filter_.db.reading():
+    with common.open_filter() as filter_:
         settings = filter_.settings
-        names = [account.user for account in settings.account] + [
-            user for user, _ in ledger.models(filter_.db)
-        ]
+        names = [account.user for account in settings.account] + filter_.records.users()
         if named := common.named_user():
             names = [named]
         elif settings.proxy or settings.spamd or not settings.account:
@@ -68,31 +64,16 @@ def status(as_json: bool) -> None:
 
 
 def _user_status(filter_: Filter, user: str) -> dict[str, Any]:
-    spam, categories = (ledger.tally(filter_.db, user, task) for task in (Task.SPAM, Task.CATEGORY))
-
-    def held(tallies: list[ledger.Tally], label: str, *, guesses: bool = True) -> int:
-        return sum(
-            t.lessons
-            for t in tallies
-            if t.label == label and (guesses or t.source != Source.UNLABELLED)
-        )
-
-    missing = lessons_missing(held(spam, "ham", guesses=False), held(spam, "spam", guesses=False))
-    outcomes = history.outcomes(filter_.db, user, filter_.clock() - RECORD_DAYS * DAY)
+    labels, sources, categories, newest, scale = filter_.records.summary(user)
+    outcomes = filter_.records.outcomes(user, filter_.clock() - RECORD_DAYS * DAY)
     return {
-        "spam": held(spam, "spam"),
-        "ham": held(spam, "ham"),
-        "ready": not missing,
-        "missing": missing,
-        "sources": {
-            source: n
-            for source in Source
-            if (n := sum(t.lessons for t in spam if t.source == source))
-        },
-        "categories": {tally.label: held(categories, tally.label) for tally in categories},
-        "last_lesson": common.iso_time(
-            max((tally.newest for tally in spam + categories), default=None)
-        ),
+        "spam": labels["spam"],
+        "ham": labels["ham"],
+        "ready": scale.ready,
+        "missing": scale.missing,
+        "sources": sources,
+        "categories": categories,
+        "last_lesson": common.iso_time(newest),
         "recent": {
             "days": RECORD_DAYS,
             "judged": len(outcomes),
@@ -123,7 +104,7 @@ def _print(report: dict[str, Any]) -> None:
         )
     for name, user in report["users"].items():
         recent = user["recent"]
-        needs = " and ".join(f"{count} more {label}" for label, count in user["missing"].items())
+        needs = Lacking(user["missing"]).in_words()
         categories = ", ".join(f"{count:,} {label}" for label, count in user["categories"].items())
         common.show(
             "",

@@ -2,21 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
-from itertools import islice
-from typing import Final
+from collections.abc import Iterator, Sequence
 
 import click
 
 from mailfilter.cli import common
 from mailfilter.errors import InputError
-from mailfilter.filter import Filter, Lesson
+from mailfilter.filter import Batch, Filter, Lesson, Selection, Source
+from mailfilter.filter.lesson import label_named
+from mailfilter.filter.unlabelled import ONLY_CATEGORIES
 from mailfilter.message.files import Accept
-from mailfilter.store import history
-from mailfilter.store.ledger import Source, Task
-
-# Fewer commits are faster, but a daemon beside us waits for each transaction to end.
-BATCHES_PER_TRANSACTION: Final = 9
 
 
 @click.command()
@@ -41,7 +36,7 @@ BATCHES_PER_TRANSACTION: Final = 9
     multiple=True,
     metavar="PATH",
     type=common.PATH,
-    help="Mail whose labels are to be guessed.",
+    help="Mail whose categories are to be guessed.",
 )
 @common.user_option
 @common.config_option
@@ -66,9 +61,9 @@ def train(
         raise click.UsageError("Give --spam, --ham, --category, --categories or --unlabelled.")
     if both := set(spam) & set(ham):
         raise InputError(f"{both.pop()} is given as both spam and ham")
-    for name, _ in named:
-        if not (name.strip() and name.isprintable()):
-            raise InputError(f"{name!r} cannot be the name of a category")
+    if unlabelled and (spam or ham) and not named:
+        raise InputError(ONLY_CATEGORIES)
+    named = [(label_named(name), path) for name, path in named]
     files = common.tagged_files("spam", spam, Accept.MAIL)
     # A spam folder may lie inside the ham folder, under any name.
     taken = {os.path.abspath(file[0]) for _, file in files}
@@ -80,17 +75,12 @@ def train(
 
     with common.open_filter() as filter_:
         kind = filter_.settings.model.kind
-        reading = common.Reading(files, kind, for_teaching=True, mixed=True)
+        reading = common.Reading(files, kind, for_teaching=True)
         if files or not unlabelled:
             _teach(filter_, reading)
             reading.finish()
         if unlabelled:
-            only_categories = bool(named) or not all(filter_.learner(common.user()).model.lessons)
-            _guess(
-                filter_,
-                unlabelled,
-                Task.CATEGORY if only_categories and not (spam or ham) else Task.SPAM,
-            )
+            _guess(filter_, unlabelled)
 
 
 @click.command()
@@ -128,20 +118,20 @@ def forget(
       mailfilter forget message.eml
       mailfilter forget --source kept --since 3d
     """
-    given = {"source = ?": source, "time >= ?": since, "time < ?": until}
-    conditions = {condition: value for condition, value in given.items() if value is not None}
-    if bool(paths or entry) == bool(conditions):
+    wanted = Selection(sources=[Source(source)] if source else None, since=since, until=until)
+    if bool(paths or entry) == (wanted != Selection()):
         raise click.UsageError(
             "Give either messages (PATH, --entry) or conditions (--source, --since, --until)."
         )
     with common.open_filter() as filter_:
         files = common.tagged_files("", paths, Accept.ANY_TEXT)
         reading = common.Reading(files, filter_.settings.model.kind, for_teaching=True)
-        forgotten = _forget_entries(filter_, entry)
-        if conditions:
-            forgotten += filter_.forget_where(
-                common.user(), " AND ".join(conditions), *conditions.values()
-            )
+        forgotten = sum(
+            filter_.forget_lessons(Selection(messages=[one.message]), one.user)
+            for one in list(map(filter_.records.entry, entry))
+        )
+        if wanted != Selection():
+            forgotten += filter_.forget_lessons(wanted, common.user())
         if paths:
             identities = [digest.identity for batch, _, _ in reading for digest in batch.digests]
             forgotten += filter_.forget_identities(identities, common.user())
@@ -151,18 +141,16 @@ def forget(
 
 
 def _teach(filter_: Filter, reading: common.Reading) -> None:
-    user = common.user()
     read: Counter[str] = Counter()
-    new = 0
-    with common.progress("Teaching", reading.expected) as advance:
-        batches = iter(reading)
-        while group := list(islice(batches, BATCHES_PER_TRANSACTION)):
-            with filter_.db.writing(durable=False):
-                for batch, _, labels in group:
-                    read.update(labels)
-                    new += filter_.teach_batch(batch, [Lesson(label) for label in labels], user)
-                    advance(len(labels))
-    filter_.db.flush()
+
+    def lessons() -> Iterator[tuple[Batch, list[Lesson]]]:
+        with common.progress("Teaching", reading.expected) as advance:
+            for batch, _, labels in reading:
+                read.update(labels)
+                advance(len(labels))
+                yield batch, [Lesson(label) for label in labels]
+
+    new = filter_.teach_many(lessons(), common.user())
     if read:
         summary = ", ".join(f"{count:,} {label}" for label, count in sorted(read.items()))
         common.show(
@@ -171,26 +159,14 @@ def _teach(filter_: Filter, reading: common.Reading) -> None:
         )
 
 
-def _guess(filter_: Filter, paths: Sequence[str], task: Task) -> None:
-    from mailfilter.filter.unlabelled import teach_unlabelled
-
-    files = common.tagged_files("", paths, Accept.MAIL if task is Task.SPAM else Accept.ANY_TEXT)
+def _guess(filter_: Filter, paths: Sequence[str]) -> None:
+    files = common.tagged_files("", paths, Accept.ANY_TEXT)
     reading = common.Reading(files, filter_.settings.model.kind, for_teaching=True)
     digests = (digest for batch, _, _ in reading for digest in batch.digests)
-    learned = teach_unlabelled(filter_, digests, common.user(), task)
+    learned = filter_.guess(digests, common.user())
     summary = ", ".join(f"{count:,} {label}" for label, count in learned.items())
     common.show(
         f"Of {common.counted(reading.messages, 'unlabelled message')}, learned {summary}.",
         "To take that back: mailfilter forget --source unlabelled",
     )
     reading.finish()
-
-
-def _forget_entries(filter_: Filter, numbers: Sequence[int]) -> int:
-    entries = []
-    for number in numbers:
-        with filter_.db.reading():
-            if (entry := history.entry(filter_.db, number)) is None:
-                raise InputError(f"history has no entry {number}")
-        entries.append(entry)
-    return sum(filter_.forget_messages([entry.message], entry.user) for entry in entries)

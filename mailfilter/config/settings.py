@@ -117,14 +117,6 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     def accounts_of(self, user: str) -> list[Account]:
         return [account for account in self.account if account.user == user]
 
-    def user_of(self, address: str) -> str | None:
-        """Whose recipient address this is, whatever its letter case or +tag."""
-        for form in (address.lower(), without_tag(address.lower())):
-            for account in self.account:
-                if form in account.addresses:
-                    return account.user
-        return None
-
 
 def without_tag(address: str) -> str:
     local, at, domain = address.partition("@")

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Final
 
+from mailfilter import private_files
 from mailfilter.errors import StoreError
-from mailfilter.store import files
 
 _STATUS_FILE: Final = "daemon.json"
 # `status` holds the lock for an instant to test it, which must not turn a daemon away.
@@ -22,7 +22,7 @@ def sole_daemon(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise StoreError(f"cannot create the state folder {folder}: {error.strerror}") from None
     for _ in range(_LOCK_TRIES):
-        with files.folder_lock(folder) as alone:
+        with private_files.folder_lock(folder) as alone:
             if alone:
                 _withdraw(folder)
                 try:
@@ -36,7 +36,7 @@ def sole_daemon(folder: Path) -> Iterator[None]:
 
 def publish(folder: Path, status: dict[str, Any]) -> None:
     try:
-        with files.replacing(folder / _STATUS_FILE, durable=False) as stream:
+        with private_files.replacing(folder / _STATUS_FILE, durable=False) as stream:
             stream.write(json.dumps(status).encode())
     except OSError:
         # No status is better than an old one. The log has the cause.
@@ -47,7 +47,7 @@ def running_daemon(folder: Path) -> dict[str, Any] | None:
     """What it last published, which may be nothing. None if no daemon runs."""
     if not folder.is_dir():
         return None
-    with files.folder_lock(folder, shared=True) as alone:
+    with private_files.folder_lock(folder, shared=True) as alone:
         if alone:
             return None
     with suppress(OSError, ValueError):

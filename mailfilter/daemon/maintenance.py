@@ -1,4 +1,4 @@
-"""The thread that keeps the store bounded and its snapshots fresh."""
+"""The thread that keeps the store bounded and the models and their snapshots fresh."""
 
 import ctypes
 import logging
@@ -7,9 +7,10 @@ import time
 from typing import Final
 
 from mailfilter.errors import MailfilterError
-from mailfilter.filter import Filter, upkeep
+from mailfilter.filter import Filter
 
-SNAPSHOT_SECONDS: Final = 60.0
+# Delivery leaves a long run of another process's lessons to this thread.
+CATCH_UP_SECONDS: Final = 10.0
 TRIM_SECONDS: Final = 6 * 3600.0
 
 log: Final = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ class MaintenanceThread:
     def __init__(self, filter_: Filter) -> None:
         self._filter = filter_
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="maintenance", daemon=True)
         self.last_beat = time.monotonic()
 
     def start(self) -> None:
@@ -42,15 +43,17 @@ class MaintenanceThread:
         while True:
             try:
                 if time.monotonic() >= trim_at:
-                    upkeep.trim(self._filter)
+                    self._filter.maintenance.trim()
                     trim_at = time.monotonic() + TRIM_SECONDS
-                upkeep.save_snapshots(self._filter)
+                self._filter.maintenance.load_and_save()
                 trouble = ""
             except Exception as error:
                 if str(error) != trouble:
-                    log.error("upkeep: %s", error, exc_info=not isinstance(error, MailfilterError))
+                    log.error(
+                        "maintenance: %s", error, exc_info=not isinstance(error, MailfilterError)
+                    )
                 trouble = str(error)
             return_free_memory()
             self.last_beat = time.monotonic()
-            if self._stopping.wait(SNAPSHOT_SECONDS):
+            if self._stopping.wait(CATCH_UP_SECONDS):
                 return

@@ -16,7 +16,7 @@ from mailfilter.config.settings import Settings
 from mailfilter.daemon import lock_and_status, systemd
 from mailfilter.daemon.maintenance import MaintenanceThread, return_free_memory
 from mailfilter.errors import ConfigError, MailfilterError, StoreError
-from mailfilter.filter import Filter, upkeep
+from mailfilter.filter import Filter
 
 if TYPE_CHECKING:
     from mailfilter.imap.watcher import Watcher
@@ -26,7 +26,7 @@ HUNG_SECONDS: Final = 300.0
 STOP_SECONDS: Final = 3.0
 # A signal that lands on another thread, or just before the wait, does not end the wait.
 TICK_SECONDS: Final = 1.0
-# Mail is waiting, so the daemon gives up on a locked store sooner than a command does.
+# A client may be waiting to teach, so the daemon gives up on a locked store sooner than a command.
 STORE_LOCK_SECONDS: Final = 2.0
 
 log: Final = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class Workers:
 
     def _load_models(self) -> None:
         try:
-            upkeep.save_snapshots(self._filter)
+            self._filter.maintenance.load_and_save()
         except StoreError as error:
             if not (self.settings.proxy or self.settings.spamd):
                 raise
@@ -98,7 +98,7 @@ class Workers:
                 Watcher(self._filter, account, on_change) for account in self.settings.account
             ]
             workers |= {f"account {watcher.account.name}": watcher for watcher in self.watchers}
-        return workers | {"upkeep": MaintenanceThread(self._filter)}
+        return workers | {"maintenance": MaintenanceThread(self._filter)}
 
 
 def run(config: Path | None) -> None:

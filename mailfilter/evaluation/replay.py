@@ -8,11 +8,10 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from mailfilter.config.settings import DEFAULT_USER, Settings
+from mailfilter.config.settings import DEFAULT_USER, Account, Settings
 from mailfilter.errors import InputError
-from mailfilter.filter import Batch, Filter, Judgement, Lesson
-from mailfilter.filter.verdict import may_teach_itself
-from mailfilter.store.ledger import Source
+from mailfilter.filter import Batch, Filter, Lesson, Source
+from mailfilter.filter.kept import Fate, Past, lesson_from
 
 Feedback = Literal["all", "corrections", "kept", "none"]
 Example = tuple[str, Batch]
@@ -71,8 +70,9 @@ def replay(
 ) -> Iterator[Result]:
     """Score each message, and then teach what the user would."""
     chance = random.Random(seed)
-    pending: deque[tuple[Batch, Lesson | None]] = deque()
+    pending: deque[tuple[Batch, Lesson | Fate | None]] = deque()
     with Filter(replace(settings, state_dir=None)) as filter_:
+        store = filter_.account_store(Account("", "", "evaluate", user=DEFAULT_USER))
         for number, (label, batch) in enumerate(examples):
             believed = (
                 label
@@ -84,12 +84,13 @@ def replay(
             if number < user.seeded:
                 filter_.teach_batch(batch, [Lesson(believed, Source.SEED)], DEFAULT_USER)
                 continue
-            (judged,) = filter_.judge_batch(batch, DEFAULT_USER)
-            filter_.record(batch, [judged], DEFAULT_USER, "evaluate")
+            (judged,) = store.judge_batch(batch)
             yield Result(label, judged.score, judged.verdict, judged.probability)
-            pending.append((batch, _lesson(user, believed, judged, chance)))
+            pending.append((batch, _reaction(user, believed, judged.verdict == "spam", chance)))
             if len(pending) > user.delay:
                 due, lesson = pending.popleft()
+                if isinstance(lesson, Fate):
+                    lesson = lesson_from(lesson, store.past(due.digests[0].identity) or Past())
                 if lesson:
                     filter_.teach_batch(due, [lesson], DEFAULT_USER)
 
@@ -108,20 +109,18 @@ def replay_categories(
                 filter_.teach_batch(batch, [Lesson(label, is_category=True)], DEFAULT_USER)
 
 
-def _lesson(user: User, believed: str, judged: Judgement, chance: random.Random) -> Lesson | None:
+def _reaction(
+    user: User, believed: str, junked: bool, chance: random.Random
+) -> Lesson | Fate | None:
+    """What the user teaches, or else what becomes of the message."""
     if user.feedback == "none":
         return None
-    junked = judged.verdict == "spam"
     if junked and not user.opens_junk:
         believed = "spam"
     elif not junked and believed == "spam" and chance.random() < user.unreported:
         believed = "ham"
     if user.feedback == "all" or junked != (believed == "spam"):
-        return Lesson(believed)
+        return Lesson(believed, rescue=junked and believed == "ham")
     if user.feedback == "corrections":
         return None
-    if junked:
-        return (
-            Lesson("spam", Source.KEPT) if may_teach_itself(judged.verdict, judged.points) else None
-        )
-    return Lesson("ham", Source.KEPT) if judged.verdict == "ham" or not judged.ready else None
+    return Fate.LEFT_IN_JUNK if junked else Fate.READ

@@ -1,7 +1,24 @@
-"""The one door for every front end: judge, teach, forget."""
+"""The one door to the models and the store. Front ends import from here, and never the store."""
 
+from mailfilter.filter.account import AccountStore
 from mailfilter.filter.batch import Batch
-from mailfilter.filter.core import Filter, Lesson
-from mailfilter.filter.verdict import Judgement
+from mailfilter.filter.core import Filter
+from mailfilter.filter.judgement import Judgement
+from mailfilter.filter.lesson import LABELS, Lesson
+from mailfilter.store.history import Entry, Outcome, Search
+from mailfilter.store.ledger import Selection, Source, Task
 
-__all__ = ["Batch", "Filter", "Judgement", "Lesson"]
+__all__ = [
+    "LABELS",
+    "AccountStore",
+    "Batch",
+    "Entry",
+    "Filter",
+    "Judgement",
+    "Lesson",
+    "Outcome",
+    "Search",
+    "Selection",
+    "Source",
+    "Task",
+]

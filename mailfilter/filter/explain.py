@@ -8,12 +8,14 @@ import numpy as np
 
 from mailfilter.bayes.features import feature_names, vocabulary
 from mailfilter.bayes.model import CountModel
+from mailfilter.filter import judging
 from mailfilter.filter.batch import Batch
-from mailfilter.filter.core import Filter
-from mailfilter.filter.verdict import Choice, Judgement
+from mailfilter.filter.categories import Choice
+from mailfilter.filter.judgement import Judgement
+from mailfilter.filter.models import Models
 from mailfilter.message.digest import Digest
 from mailfilter.store import ledger, messages
-from mailfilter.store.ledger import Task
+from mailfilter.store.ledger import Selection, Task
 
 # The model keeps only hashes, so words are named from lessons. One that marks a label is common
 # in it, and so is in any fair sample.
@@ -48,29 +50,31 @@ class Word(NamedTuple):
     in_others: int
 
 
-def explain(filter_: Filter, digest: Digest, user: str, clues: int) -> Explanation:
-    batch = filter_.prepare([digest])
-    with filter_.db.exclusive():
-        judgement = filter_.judge_batch(batch, user)[0]
-        spam = _evidence(filter_.learner(user).model, batch, "spam", clues)
-        for choice in filter_.choose_categories(batch, user):
-            model = filter_.learner(user, Task.CATEGORY).model
-            return Explanation(
-                judgement, spam, choice, _evidence(model, batch, choice.category, clues)
-            )
-    return Explanation(judgement, spam, None, None)
+class Explainer:
+    def __init__(self, models: Models) -> None:
+        self._models = models
 
+    def explain(self, digest: Digest, user: str, clues: int) -> Explanation:
+        models = self._models
+        batch = Batch.of([digest], models.settings.model.kind)
+        (judgement,) = judging.judge(models, batch, user)
+        with models.of(user).model() as model:
+            spam = _evidence(model, batch, "spam", clues)
+        for choice in judging.choose_categories(models, batch, user):
+            with models.of(user, Task.CATEGORY).model() as model:
+                category = _evidence(model, batch, choice.category, clues)
+            return Explanation(judgement, spam, choice, category)
+        return Explanation(judgement, spam, None, None)
 
-def marking_words(filter_: Filter, user: str, task: Task, most: int) -> dict[str, list[Word]]:
-    with filter_.db.exclusive():
-        learner = filter_.learner(user, task)
-        marking = {}
-        for column, label in enumerate(learner.model.labels):
-            if learner.head and (held := learner.model.lessons[column]):
-                rows = ledger.select(filter_.db, learner.head.id, "label = ?", label)
-                sample = rows[:: held // WORD_SAMPLE + 1]
-                digests = (messages.digest_of(filter_.db, row.message) for row in sample)
-                marking[label] = _marking(learner.model, column, [d for d in digests if d], most)
+    def marking_words(self, user: str, task: Task, most: int) -> dict[str, list[Word]]:
+        db, learner, marking = self._models.db, self._models.of(user, task), {}
+        for column, (label, held) in enumerate(learner.held().items()):
+            if learner.head and held:
+                rows = ledger.select(db, learner.head.id, Selection(label))
+                sample = rows[:: len(rows) // WORD_SAMPLE + 1]
+                digests = [d for row in sample if (d := messages.digest_of(db, row.message))]
+                with learner.model() as model:
+                    marking[label] = _marking(model, column, digests, most)
         return marking
 
 

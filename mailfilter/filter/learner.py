@@ -1,280 +1,280 @@
 """One model in memory, kept in step with its ledger.
 
 Contract: the ledger is the truth. After `refresh`, the model holds every lesson that any process
-has committed. `add` and `remove` change both inside the caller's transaction, and if that rolls
-back, the model is dropped and loaded again.
+has committed. Changes go to both inside the caller's transaction, and if that rolls back, the
+model is dropped and loaded again. Scoring waits for one short step of a change at most.
 """
 
+import copy
 import json
 import logging
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Final
 
 import numpy as np
 
-from mailfilter.bayes import features as feature_set
+from mailfilter import private_files
 from mailfilter.bayes.features import Features
-from mailfilter.bayes.model import CountModel, Steps
+from mailfilter.bayes.model import CountModel
 from mailfilter.config.settings import Kind
 from mailfilter.errors import StoreError
-from mailfilter.filter.batch import BATCH_SIZE, KINDS, batched
-from mailfilter.filter.verdict import LABELS
-from mailfilter.store import files, ledger, messages, senders, snapshot
+from mailfilter.filter.batch import batched
+from mailfilter.filter.loader import BULK_VISITS_PER_LESSON, Loaded, Loader
+from mailfilter.filter.scale import Scale, scale_for
+from mailfilter.store import ledger, snapshot
 from mailfilter.store.database import Database
-from mailfilter.store.ledger import Head, Removal, Row, Source, Task
+from mailfilter.store.ledger import Example, Head, Row, Source, Task
 
-# A snapshot is 48 MB to write, and each change after it is some 0.1 ms to replay at start-up.
+# A snapshot is 48 MB to write, and each change after it is some 0.1 ms to replay. So this is also
+# the most that is replayed while mail waits.
 SNAPSHOT_AFTER_CHANGES: Final = 400
-# Memory grows with each category, and sorting matters less than a spam verdict.
-CATEGORY_SLOT_BITS: Final = 19
+# Other processes wait for each transaction.
+VISITS_PER_TRANSACTION: Final = 300
+LATELY_JUNKED: Final = 50
+LATELY_SET_ASIDE: Final = 200
 
 log: Final = logging.getLogger(__name__)
 
 
+class FairLock:
+    """A thread that takes a plain lock again and again can starve one that is waiting for it."""
+
+    def __init__(self) -> None:
+        self._queue, self._lock = threading.Lock(), threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._queue:
+            self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
 class Learner:
     def __init__(self, db: Database, user: str, task: Task, kind: Kind) -> None:
-        self._db, self.user, self.task = db, user, task
-        self._kind = KINDS[kind]
-        self._recipe = f"{kind}/{feature_set.VERSION}"
+        self._db, self.user, self.task, self._kind = db, user, task, kind
+        self._loader = Loader(db, task, kind)
         self.head: Head | None = None
-        self.model = self._empty_model()
-        self._guesses: dict[str, int] | None = None
-        self._junked: dict[str, list[senders.Junked]] | None = None
+        self._model = self._loader.empty_model()
+        # Held by whoever changes the model, until their transaction ends. Take it after the store.
+        self._changing = threading.RLock()
+        self._stepping = FairLock()
+        self._saved_visits = 0
+        self._scale: Scale | None = None
+        self._examples: dict[str, list[Example]] | None = None
 
-    def refresh(self, *, create: bool = False) -> None:
-        """Call inside `db.writing()` to `create` the ledger when there is none."""
-        head = ledger.read_head(self._db, self.user, self.task)
-        if head is None and create:
-            head = ledger.create_head(
-                self._db, self.user, self.task, self._recipe, self.model.labels
-            )
-            self._db.on_rollback(self._drop)
-        if head is None or head == self.head:
+    @contextmanager
+    def model(self) -> Iterator[CountModel]:
+        """To read it. Do nothing slow inside."""
+        with self._stepping:
+            yield self._model
+
+    def refresh(self, *, hurried: bool = False) -> None:
+        """If `hurried`, the model in memory will do while catching up would take long."""
+        if self._is_at(ledger.read_head(self._db, self.user, self.task)):
             return
-        try:
-            with self._db.reading():
-                obstacle = self._catch_up()
-        except BaseException:
-            self._drop()
-            raise
-        if obstacle:
-            log.warning("rebuilding the %s model of %s: %s", self.task, self.user, obstacle)
-            self.rebuild()
+        with self._db.reading():
+            if not self._changing.acquire(blocking=not (hurried and self.head)):
+                return
+            try:
+                head = ledger.read_head(self._db, self.user, self.task)
+                if head and not self._is_at(head):
+                    self._catch_up(head, hurried=hurried and self.head is not None)
+            finally:
+                self._changing.release()
 
-    def certain_lessons(self) -> dict[str, int]:
-        """By label, leaving out guesses, which must not make a model look ready."""
-        if self._guesses is None:
-            self._guesses = ledger.guesses(self._db, self.head.id) if self.head else {}
-        held = zip(self.model.labels, self.model.lessons, strict=True)
-        return {label: count - self._guesses.get(label, 0) for label, count in held}
+    def held(self) -> dict[str, int]:
+        """Lessons by label, leaving out guesses, which must not make a model look ready."""
+        with self.model() as model:
+            return dict(
+                zip(model.labels, model.count_by_label(~model.roster.rows["guess"]), strict=True)
+            )
 
-    def lately_junked(self) -> dict[str, list[senders.Junked]]:
-        if self._junked is None:
-            self._junked = senders.lately_junked(self._db, self.head.id) if self.head else {}
-        return self._junked
-
-    def add(self, features: Features, row: Row) -> None:
-        head = self._advance()
-        steps = _learn(self.model, features, row.label, row.source)
-        ledger.add(self._db, head.id, row._replace(position=head.position, steps=steps))
-
-    def remove(self, rows: Sequence[Row], *, keep_steps: bool = False) -> None:
-        """Ageing keeps the steps: a few old lessons carry most of the corrective weights."""
-        for group in batched(rows):
-            features = self.stored_features(group)
-            for index, row in enumerate(group):
-                head = self._advance(aged=keep_steps)
-                packed = features.message(index).pack()
-                removal = Removal(
-                    head.position, row.position, row.label, row.steps, keep_steps, packed
+    def scale(self) -> Scale:
+        if (scale := self._scale) is None:
+            held = self.held()
+            with self.model() as model:
+                rows = model.roster.rows
+                ham, spam = (
+                    rows["margin"][rows["counted"] & (rows["column"] == n)] for n in (0, 1)
                 )
-                self._subtract(removal)
-                ledger.remove(self._db, head.id, row)
-                ledger.add_removal(self._db, head.id, removal)
+                scale = self._scale = scale_for(self._kind, held, -ham, spam)
+        return scale
 
-    def stored_features(self, rows: Sequence[Row]) -> Features:
-        digests = [messages.digest_of(self._db, row.message) for row in rows]
-        if None in digests:
-            raise StoreError("a lesson in the store has lost its excerpt: restore a backup")
-        return self._kind.extract([digest for digest in digests if digest])
+    def examples(self, domain: str) -> Sequence[Example]:
+        """The user's lessons on mail from a domain that the model may not have taken in enough."""
+        if (examples := self._examples) is None:
+            with self.model() as model:
+                aside = model.roster.rows["key"][~model.roster.rows["counted"]]
+            examples, also = {}, aside[-LATELY_SET_ASIDE:].tolist()
+            for one in (
+                ledger.examples(self._db, self.head.id, LATELY_JUNKED, also) if self.head else ()
+            ):
+                examples.setdefault(one.sender.rpartition("@")[2], []).append(one)
+            self._examples = examples
+        return examples.get(domain, ())
 
-    def commit_head(self) -> None:
-        """Call after `add` or `remove`, before the transaction ends."""
-        if self.head:
-            self.head = self.head._replace(labels=json.dumps(self.model.labels))
-            ledger.write_head(self._db, self.head)
-        self._forget_summaries()
+    def weight(self, row: Row) -> int:
+        """How much correcting a lesson does."""
+        with self.model() as model:
+            index = model.roster.find(row.position)
+            return 0 if index is None else int(np.abs(model.roster.steps[index]).sum())
+
+    @contextmanager
+    def changing(self) -> Iterator[Head]:
+        """Around `add` and `remove`, inside a transaction. It makes the ledger if there is none."""
+        self._db.until_commit(self._dropped_on_rollback())
+        self.refresh()
+        if self.head is None:
+            ledger.create_head(self._db, self.user, self.task, self._model.labels)
+            self.refresh()
+        assert self.head is not None
+        yield self.head
+        roster, keys = self._model.roster, sorted(self._model.revised)
+        indexes = [index for key in keys if (index := roster.find(key)) is not None]
+        changed = roster.rows["changed"][indexes] > self._saved_visits
+        head = self._advance(int(changed.sum()) or min(len(keys), 1))
+        fits = zip(keys, map(roster.fit, indexes), strict=True)
+        ledger.save_fits(self._db, head, self._loader.recipe, fits)
+        self.head = head._replace(labels=json.dumps(self._model.labels))
+        ledger.write_head(self._db, self.head)
+        self._model.revised.clear()
+        self._saved_visits, self._scale, self._examples = self._model.visits, None, None
+
+    def add(self, features: Features | None, row: Row, *, bulk: bool = False) -> None:
+        """Without `features`, those of the stored excerpt. After `bulk`, call `settle`."""
+        head = self._advance(1)
+        ledger.add(self._db, head.id, row._replace(position=head.position))
+        features = features or self._loader.recall(head, [head.position])[0]
+        with self._stepping:
+            guess = row.source == Source.UNLABELLED
+            self._model.teach(head.position, features, row.label, guess=guess)
+        if self._model.rehearses:
+            self._loader.remember(head.position, features, bulk=bulk)
+        if not bulk:
+            self._rehearse(VISITS_PER_TRANSACTION)
+        elif len(self._model.roster) % 32 == 0:
+            self._rehearse(int(32 * BULK_VISITS_PER_LESSON))
+
+    def remove(self, rows: Sequence[Row]) -> None:
+        for group in batched([row.position for row in rows]):
+            recalled = self._loader.recall(self._advance(0), group)
+            for key, features in zip(group, recalled, strict=True):
+                with self._stepping:
+                    self._model.release(key, features)
+                ledger.remove(self._db, self._advance(1), key, self._loader.recipe, features.pack())
+        self._rehearse(VISITS_PER_TRANSACTION)
+
+    def settle(self) -> None:
+        """Do the rehearsal that is still owed, and store any fits that are only in memory."""
+        left = self._loader.settling_visits(self._model)
+        while self._model.revised or (self._model.is_unsettled and left > 0):
+            with self._db.writing(durable=False), self.changing():
+                self._rehearse(VISITS_PER_TRANSACTION)
+            left -= VISITS_PER_TRANSACTION
+        with self._changing:
+            self._model.consider_settled()
+            self._loader.shrink_cache()
 
     def rebuild(self) -> None:
-        """Teach the lessons held to an empty model, as if there had been no others."""
-        self._drop()
-        # The long part holds no write lock, so a daemon beside us carries on.
-        with self._db.reading():
-            started = ledger.read_head(self._db, self.user, self.task)
-            if started is None:
-                return
-            model = self._empty_model()
-            steps = self._relearn(model, started.id, 0)
-        with self._db.writing():
-            head = ledger.read_head(self._db, self.user, self.task) or started
-            if len(steps) != ledger.count(self._db, head.id, "position <= ?", started.position):
-                model = self._empty_model()
-                steps = self._relearn(model, head.id, 0)
-            else:
-                steps += self._relearn(model, head.id, started.position)
-            self._db.run_many(
-                "UPDATE lessons SET steps = ? WHERE model = ? AND position = ?", steps
-            )
-            self._db.run("DELETE FROM removals WHERE model = ?", head.id)
-            self._db.on_rollback(self._drop)
-            self.model = model
-            self.head = head._replace(
-                recipe=self._recipe, epoch=ledger.new_epoch(), floor=0, aged=0
-            )
-            self.commit_head()
-        self.save_snapshot()
+        """Teach the lessons to an empty model. That holds no write lock, so others carry on."""
+        with self._db.reading(), self._changing:
+            if head := ledger.read_head(self._db, self.user, self.task):
+                model = self._loader.empty_model(head)
+                self._loader.advance(Loaded(model, 0), head, afresh=True)
+                self._adopt(model, head)
 
-    def save_snapshot(self) -> None:
-        """If one is due. A failure costs only time at the next start, so it is just logged."""
-        path = self._snapshot_path()
-        if path is None or self.head is None or not self._snapshot_is_due(path, self.head):
-            return
+    def save(self) -> None:
+        """Settle, and write a snapshot if one is due. A failure costs only time, so is logged."""
         try:
-            files.make_folder(path.parent)
-            with files.folder_lock(path.parent) as alone:
-                if not alone:
-                    return
-                # The slow flush to the disk comes after the store is free again.
-                with files.replacing(path) as stream, self._db.exclusive():
-                    head = self.head
-                    if head is None:
-                        raise StoreError("the model changed while it was being saved")
-                    header = snapshot.Header(
-                        head.epoch, head.position, self.model.labels, self.model.lessons
-                    )
-                    snapshot.write(stream, header, self.model.table)
-                with self._db.writing():
-                    ledger.raise_floor(self._db, head.id, head.position)
+            self.settle()
+            self._save_snapshot()
         except (OSError, StoreError) as error:
-            log.warning("cannot write the snapshot %s: %s", path, error)
+            log.warning("cannot save the %s model of %s: %s", self.task, self.user, error)
 
-    def _snapshot_is_due(self, path: Path, head: Head) -> bool:
-        saved = 0
-        with suppress(OSError, ValueError), path.open("rb") as stream:
-            header = snapshot.read_header(stream)
-            if header.epoch == head.epoch:
-                saved = header.position
-        return head.position - saved >= SNAPSHOT_AFTER_CHANGES or bool(head.aged and not saved)
+    def _save_snapshot(self) -> None:
+        head = self.head
+        if head is None or (path := self._loader.snapshot_path(head)) is None:
+            return
+        if head.position - self._loader.snapshot_position(head) < SNAPSHOT_AFTER_CHANGES:
+            return
+        private_files.make_folder(path.parent)
+        with private_files.folder_lock(path.parent) as alone:
+            if not alone:
+                return
+            # The slow flush to the disk comes after lessons are free to go on.
+            with private_files.replacing(path) as stream, self._changing:
+                model, head = self._model, self.head
+                if head is None or model.revised:
+                    raise StoreError("it changed while it was being saved")
+                header = snapshot.Header(head.epoch, head.position, model.labels, len(model.roster))
+                snapshot.write(stream, header, model.arrays())
+            snapshot.remove_unused(path)
+        with self._db.writing(durable=False):
+            ledger.drop_removals(self._db, head.id, head.position)
 
-    def _catch_up(self) -> str | None:
-        """Returns why only a rebuild will do, if so."""
-        head = ledger.read_head(self._db, self.user, self.task)
-        assert head is not None
-        if head.recipe != self._recipe:
-            return f"it was built as {head.recipe}, and {self._recipe} is now in use"
-        position = self.head.position if self.head and self.head.epoch == head.epoch else None
-        if (
-            position is None
-            or not max(head.floor, head.position - 5 * SNAPSHOT_AFTER_CHANGES) <= position
-        ):
-            self._drop()
-            position = self._load_snapshot(head)
-        if position is None and head.aged:
-            return "its snapshot is missing or damaged"
-        for label in json.loads(head.labels):
-            self.model.column(label)
-        for _, label, _, steps, features in self._lessons_after(head.id, position or 0):
-            self.model.add(features, label, _unpack(steps))
-        # Without a snapshot, the lessons held are the whole model.
-        for removal in ledger.removals_after(self._db, head.id, position) if position else ():
-            if position and removal.added_at > position:
-                self.model.add(
-                    Features.unpack(removal.features), removal.label, _unpack(removal.steps)
-                )
-            self._subtract(removal)
-        self.head = head
-        self._forget_summaries()
-        return None
+    def _is_at(self, head: Head | None) -> bool:
+        """The model is ahead of what others see while a transaction of ours is open."""
+        mine = self.head
+        return head is None or bool(
+            mine and mine[:2] == head[:2] and mine.position >= head.position
+        )
 
-    def _load_snapshot(self, head: Head) -> int | None:
-        """Returns its position."""
-        path = self._snapshot_path(head)
-        if path is None or not path.exists():
-            return None
-        try:
-            with path.open("rb") as stream:
-                header = snapshot.read_header(stream)
-                if header.epoch != head.epoch or header.position < head.floor:
-                    return None
-                if header.position > head.position:
-                    # Another process saved it just now, or the database was put back by hand.
-                    return None
-                model = self._empty_model(header.labels)
-                snapshot.read_table(stream, header, model.table)
-        except (OSError, ValueError) as error:
-            log.warning("ignoring the damaged snapshot %s: %s", path, error)
-            with suppress(OSError):
-                path.unlink()
-            return None
-        model.restore(header.lessons)
-        self.model = model
-        return header.position
+    def _catch_up(self, head: Head, *, hurried: bool) -> None:
+        loader, mine = self._loader, self.head
+        if mine and mine[:2] != head[:2]:
+            mine = None
+            loader.shrink_cache(0)
+        near = head.position - SNAPSHOT_AFTER_CHANGES
+        if mine and mine.position >= near:
+            # Half of the changes could make a tipped model, so no score sees that.
+            with self._dropped_on_rollback(), self._stepping:
+                advanced = loader.advance(Loaded(self._model, mine.position), head)
+            if advanced:
+                self._adopt(self._model, head)
+                return
+            mine = None
+        saved_at = loader.snapshot_position(head)
+        if hurried and saved_at < near:
+            return
+        start: Loaded | None
+        if mine and mine.position >= saved_at:
+            start = Loaded(copy.deepcopy(self._model), mine.position)
+        else:
+            start = loader.load_snapshot(head)
+        if start is None or not loader.advance(start, head):
+            if hurried and near > 0:
+                return
+            start = Loaded(loader.empty_model(head), 0)
+            loader.advance(start, head)
+        self._adopt(start.model, head)
 
-    def _snapshot_path(self, head: Head | None = None) -> Path | None:
-        head = head or self.head
-        return snapshot.path_of(self._db.folder, head.id) if self._db.folder and head else None
+    def _adopt(self, model: CountModel, head: Head | None) -> None:
+        with self._stepping:
+            self._model, self.head, self._scale, self._examples = model, head, None, None
+        self._saved_visits = 0 if model.revised else model.visits
 
-    def _relearn(
-        self, model: CountModel, ledger_id: int, after: int
-    ) -> list[tuple[bytes, int, int]]:
-        return [
-            (_learn(model, features, label, source), ledger_id, position)
-            for position, label, source, _, features in self._lessons_after(ledger_id, after)
-        ]
+    def _rehearse(self, most: int) -> None:
+        head = self._advance(0)
+        steps = self._model.rehearse(lambda keys: self._loader.recall(head, keys), most)
+        while True:
+            with self._stepping:
+                if next(steps, StopIteration):
+                    return
 
-    def _lessons_after(
-        self, ledger_id: int, position: int
-    ) -> Iterator[tuple[int, str, Source, bytes, Features]]:
-        while rows := ledger.lessons_after(self._db, ledger_id, position, BATCH_SIZE):
-            features = self._kind.extract([messages.unpack(row[-1]) for row in rows])
-            for index, (at, label, source, steps, _) in enumerate(rows):
-                yield at, label, source, steps, features.message(index)
-            position = rows[-1][0]
-
-    def _subtract(self, removal: Removal) -> None:
-        steps = _unpack(b"" if removal.keeps_steps else removal.steps)
-        self.model.unlearn(Features.unpack(removal.features), removal.label, steps)
-
-    def _advance(self, *, aged: bool = False) -> Head:
+    def _advance(self, changes: int) -> Head:
         assert self.head is not None
-        self._db.on_rollback(self._drop)
-        self.head = self.head._replace(position=self.head.position + 1, aged=self.head.aged + aged)
+        self.head = self.head._replace(position=self.head.position + changes)
         return self.head
 
-    def _forget_summaries(self) -> None:
-        self._guesses = self._junked = None
-
-    def _drop(self) -> None:
-        if self.head or any(self.model.lessons):
-            self.head, self.model = None, self._empty_model()
-            self._forget_summaries()
-
-    def _empty_model(self, labels: Sequence[str] = ()) -> CountModel:
-        if self.task is Task.SPAM:
-            return self._kind(LABELS, two_labels=True)
-        return self._kind(labels, bits=CATEGORY_SLOT_BITS)
-
-
-def _learn(model: CountModel, features: Features, label: str, source: Source) -> bytes:
-    """Returns the packed steps. A guess only counts: it is no ground for correcting anything."""
-    if source == Source.UNLABELLED:
-        model.add(features, label)
-        return b""
-    steps = model.learn(features, label)
-    return steps.astype("<i4").tobytes() if steps.any() else b""
-
-
-def _unpack(steps: bytes) -> Steps:
-    return np.frombuffer(steps, "<i4")
+    @contextmanager
+    def _dropped_on_rollback(self) -> Iterator[None]:
+        with self._changing:
+            try:
+                yield
+            except BaseException:
+                self._adopt(self._loader.empty_model(), None)
+                self._loader.shrink_cache(0)
+                raise

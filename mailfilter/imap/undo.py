@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
-from mailfilter.filter import Filter
+from mailfilter.filter import Filter, Selection, Source
 from mailfilter.imap.apply import Applier
 from mailfilter.imap.plan import changes, intents
 from mailfilter.imap.session import Session
-from mailfilter.store import messages
 from mailfilter.tracking import INBOX, Intent, Tracked
 
 
@@ -21,10 +20,10 @@ class Undone(NamedTuple):
 
 def undo(filter_: Filter, account: Account, since: float, *, dry_run: bool = False) -> Undone:
     """It teaches nothing: the user takes the moves back, without saying what each message is."""
-    db, applier = filter_.db, Applier(filter_, account)
-    with db.reading():
-        moved = applier.memory.moved_since(since) if applier.memory.is_known() else []
-        folders, unconfirmed = applier.memory.folders(), applier.memory.unconfirmed_moves()
+    store = filter_.account_store(account)
+    applier = Applier(store, account)
+    moved = store.mailbox.moved_since(since) if store.mailbox.is_known() else []
+    folders, unconfirmed = store.mailbox.folders(), store.mailbox.unconfirmed_moves()
     if not moved:
         return Undone(0, unconfirmed)
 
@@ -42,23 +41,22 @@ def undo(filter_: Filter, account: Account, since: float, *, dry_run: bool = Fal
             )
             for name in places
         }
-        with db.writing():
-            current = applier.memory.moved_since(since)
+        with store.unit_of_work():
+            current = store.mailbox.moved_since(since)
             returning = [
                 back for m in current if (back := _returning(changes.without_gone(m, marks)))
             ]
             if dry_run:
                 return Undone(len(returning), unconfirmed)
-            applier.memory.save(returning)
+            store.mailbox.save(returning)
         returned = applier.carry_out(returning, open_folder)
     if applier.trouble:
         raise ServerError(f"{applier.trouble}; the daemon will keep trying")
 
     # What was learned only from its staying where we put it no longer holds.
-    with db.reading():
-        ids = messages.find(db, account.user, [message.identity for message in returning]).values()
-    inferred = f"source = 'kept' AND label != 'ham' AND message IN ({','.join(map(str, ids))})"
-    filter_.forget_where(account.user, inferred)
+    ids = store.message_ids([message.identity for message in returning]).values()
+    inferred = Selection(other_than_label="ham", sources=[Source.KEPT], messages=ids)
+    filter_.forget_lessons(inferred, account.user)
     return Undone(returned, unconfirmed)
 
 

@@ -9,7 +9,7 @@ smtplib and aiosmtplib cannot do this job: neither reads LMTP's replies to DATA.
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Final
 
 from mailfilter.config.credentials import tls_context
@@ -87,10 +87,8 @@ class NextHop:
     async def rcpt(self, recipient: Path) -> Reply:
         return await self._command(f"RCPT TO:{recipient.for_hop(self.extensions)}")
 
-    async def data(
-        self, stuffed: bytes, recipients: int, meanwhile: Callable[[], None] = lambda: None
-    ) -> list[Reply]:
-        """A reply for each recipient that the hop accepted. `meanwhile` runs as the hop reads."""
+    async def data(self, stuffed: bytes, recipients: int) -> list[Reply]:
+        """A reply for each recipient that the hop accepted."""
         go_ahead = await self._command("DATA")
         if go_ahead.code != 354:
             return [UNAVAILABLE if go_ahead.code < 400 else go_ahead] * recipients
@@ -105,7 +103,6 @@ class NextHop:
                 async with asyncio.timeout(self._seconds):
                     await writer.drain()
             writer.write(stuffed[last:] + b".\r\n")
-            meanwhile()
             while len(replies) < (recipients if is_lmtp else 1):
                 replies.append(await self._read())
         except _FAILURES as error:

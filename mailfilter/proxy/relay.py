@@ -8,13 +8,11 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import call
 from typing import Final, NamedTuple, TypeVar
 
-from mailfilter.config.settings import DEFAULT_USER, Proxy
-from mailfilter.errors import logging_failure
+from mailfilter.config.settings import Proxy
 from mailfilter.filter import Filter, Judgement
-from mailfilter.filter.verdict import SPAM_POINTS
+from mailfilter.filter.judgement import SPAM_POINTS
 from mailfilter.message.stamp import stamp
 from mailfilter.proxy import syntax
 from mailfilter.proxy.loop_detector import LoopDetector
@@ -57,25 +55,15 @@ class Relay:
                 "proxy: deferring a message that is in a loop: the next hop must not filter again"
             )
             return [LOOPING] * len(recipients)
-        by_user: dict[str, list[int]] = {}
-        for index, recipient in enumerate(recipients):
-            user = self._filter.settings.user_of(recipient.address) or DEFAULT_USER
-            by_user.setdefault(user, []).append(index)
-
-        users = list(by_user)
-        history: list[Callable[[], None]] = []
         may_be_slow = len(data) > LARGE_BYTES or not self._store_is_sound
-        message, judgements, payload = await _run(
-            partial(self._judge, data, users, history), may_be_slow
+        by_user, message, judgements, payload = await _run(
+            partial(self._judge, data, recipients), may_be_slow
         )
-        try:
-            if not transaction.is_queued and all(map(self._deserves_rejection, judgements)):
-                log.info("proxy: rejected as spam")
-                return [REJECTED] * len(recipients)
-            if len(by_user) == 1:
-                return await hop.data(payload, len(recipients), partial(self._write, history))
-        finally:
-            self._write(history)
+        if not transaction.is_queued and all(map(self._deserves_rejection, judgements)):
+            log.info("proxy: rejected as spam")
+            return [REJECTED] * len(recipients)
+        if len(by_user) == 1:
+            return await hop.data(payload, len(recipients))
 
         # Each user's copy has its own verdict, so each needs a transaction of its own.
         replies: dict[int, Reply] = {}
@@ -89,24 +77,17 @@ class Relay:
         return [replies[index] for index in range(len(recipients))]
 
     def _judge(
-        self, data: bytes, users: list[str], history: list[Callable[[], None]]
-    ) -> tuple[bytes, list[Judgement | None], bytes]:
-        def later(write: Callable[[], None]) -> None:
-            """While the store is sound, history is written as the next hop reads the message."""
-            with self._filter.db.writing(durable=False):
-                (history.append if self._store_is_sound else call)(write)
-
+        self, data: bytes, recipients: Sequence[Path]
+    ) -> tuple[dict[str, list[int]], bytes, list[Judgement | None], bytes]:
+        """The recipients' indexes by user, the message, the verdicts, and the first user's copy."""
+        by_user: dict[str, list[int]] = {}
+        for index, recipient in enumerate(recipients):
+            by_user.setdefault(self._filter.user_for(recipient.address), []).append(index)
         message = syntax.unstuffed(data)
-        judgements = self._filter.screen(message, users, "proxy", later)
+        judgements = self._filter.screen(message, list(by_user), "proxy")
+        # Opening a store that has failed can take seconds.
         self._store_is_sound = None not in judgements
-        return message, judgements, self._payload(message, judgements[0])
-
-    def _write(self, history: list[Callable[[], None]]) -> None:
-        while history:
-            self._store_is_sound = False
-            with logging_failure("proxy: cannot write history"):
-                history.pop(0)()
-                self._store_is_sound = True
+        return by_user, message, judgements, self._payload(message, judgements[0])
 
     def _payload(self, message: bytes, judgement: Judgement | None) -> bytes:
         headers = judgement.headers() if judgement else []

@@ -5,29 +5,22 @@ from typing import Final
 
 from mailfilter.config.settings import DEFAULT_USER
 from mailfilter.errors import StoreError
-from mailfilter.filter import Filter, Judgement
-from mailfilter.filter.core import Later
-from mailfilter.filter.verdict import LABELS, SPAM_POINTS
+from mailfilter.filter import LABELS, Filter, Judgement
+from mailfilter.filter.judgement import SPAM_POINTS
 from mailfilter.message.stamp import header_block, stamp
 from mailfilter.spamd.protocol import Refusal, Request, verdict_reply
-from mailfilter.store import ledger
 
 log: Final = logging.getLogger(__name__)
 
 
-def answer(filter_: Filter, request: Request, later: Later, *, allow_tell: bool) -> bytes:
-    """`later` takes work that the client need not wait for."""
+def answer(filter_: Filter, request: Request, *, allow_tell: bool) -> bytes:
     if request.verb == "PING":
         return b"SPAMD/1.5 0 PONG\r\n"
     if request.verb == "TELL":
         if not allow_tell:
             raise Refusal("EX_NOPERM", "TELL needs spamd.allow_tell = true")
         return _tell(filter_, request)
-    try:
-        user = _user(filter_, request)
-    except StoreError:
-        user = DEFAULT_USER
-    (judgement,) = filter_.screen(request.message, [user], "spamd", later)
+    (judgement,) = filter_.screen(request.message, [_user(filter_, request)], "spamd")
     return verdict_reply(
         request,
         spam=judgement is not None and judgement.verdict == "spam",
@@ -38,14 +31,7 @@ def answer(filter_: Filter, request: Request, later: Later, *, allow_tell: bool)
 
 
 def _user(filter_: Filter, request: Request) -> str:
-    """Never a new one: clients send any login name, and each model takes memory."""
-    name = request.headers.get("user", DEFAULT_USER)
-    if name == DEFAULT_USER or filter_.settings.accounts_of(name):
-        return name
-    if user := filter_.settings.user_of(name):
-        return user
-    with filter_.db.exclusive():
-        return name if ledger.read_head(filter_.db, name, ledger.Task.SPAM) else DEFAULT_USER
+    return filter_.user_for(request.headers.get("user", DEFAULT_USER))
 
 
 def _body(request: Request, judgement: Judgement | None) -> bytes | None:

@@ -12,7 +12,6 @@ from mailfilter.filter import Filter
 from mailfilter.listening import is_allowed, listen
 from mailfilter.spamd.answers import answer
 from mailfilter.spamd.protocol import Refusal, read_request
-from mailfilter.spamd.scribe import Scribe
 
 SPARE_THREADS: Final = 4
 # Closing with the request unread would reset the connection, and the client would miss the reason.
@@ -37,7 +36,6 @@ class SpamdServer:
 
     def start(self) -> None:
         self._listener = listen(self._settings.listen, "spamd.listen")
-        self._scribe = Scribe(self._filter.db)
         self._add_thread()
         log.info("spamd: listening on %s", self._settings.listen)
 
@@ -50,7 +48,6 @@ class SpamdServer:
     def join(self, seconds: float) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._serving, seconds)
-        self._scribe.finish(seconds)
 
     def _add_thread(self) -> None:
         self._waiting += 1
@@ -87,11 +84,7 @@ class SpamdServer:
                 raise Refusal("EX_TEMPFAIL", "Too many connections")
             with connection.makefile("rb") as stream:
                 request = read_request(stream, self._limits.message_bytes)
-            connection.sendall(
-                answer(
-                    self._filter, request, self._scribe.later, allow_tell=self._settings.allow_tell
-                )
-            )
+            connection.sendall(answer(self._filter, request, allow_tell=self._settings.allow_tell))
             if request.verb != "PING":
                 return
         except Refusal as refusal:

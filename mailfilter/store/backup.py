@@ -7,8 +7,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+from mailfilter import private_files
 from mailfilter.errors import StoreError
-from mailfilter.store import files
 from mailfilter.store.database import FILE_NAME, Database, check_format
 
 
@@ -19,7 +19,7 @@ def back_up(db: Database, target: Path) -> None:
         if target.exists():
             raise StoreError(f"{target} exists already: choose another name")
         os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-        with closing(sqlite3.connect(draft)) as copy, db.exclusive():
+        with closing(sqlite3.connect(draft)) as copy, db.reading():
             db.connection.backup(copy)
             copy.execute("PRAGMA journal_mode = DELETE")
         draft.rename(target)
@@ -36,13 +36,13 @@ def restore(source: Path, folder: Path) -> Path | None:
     path = folder / FILE_NAME
     aside = folder / f"{FILE_NAME}.before-restore-{time.time_ns() // 1_000_000}"
     folder.mkdir(0o700, parents=True, exist_ok=True)
-    with files.folder_lock(folder) as alone:
+    with private_files.folder_lock(folder) as alone:
         if not alone:
             raise StoreError("the daemon is running: stop it, then restore")
-        with files.replacing(path) as stream, source.open("rb") as backup:
+        with private_files.replacing(path) as stream, source.open("rb") as backup:
             shutil.copyfileobj(backup, stream)
             stream.flush()
-            with closing(sqlite3.connect(files.draft_of(path))) as copy:
+            with closing(sqlite3.connect(private_files.draft_of(path))) as copy:
                 copy.execute("PRAGMA journal_mode = WAL")
                 # What the watcher remembers is out of date, and replaying it could take the
                 # daemon's later moves for the user's. It starts afresh, which moves nothing.

@@ -1,9 +1,9 @@
 """What was judged, moved, taught and forgotten."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Final, Literal, NamedTuple
 
-from mailfilter.store.database import Database
+from mailfilter.store.database import Database, conditions
 
 EventKind = Literal["verdict", "move", "lesson", "forget"]
 
@@ -40,6 +40,17 @@ class Entry(NamedTuple):
     sender: str
     subject: str
     message: int
+
+
+class Search(NamedTuple):
+    user: str | None = None
+    since: float | None = None
+    until: float | None = None
+    sender: str | None = None
+    """Part of the address."""
+    verdict: str | None = None
+    event: str | None = None
+    last: int | None = None
 
 
 class Outcome(NamedTuple):
@@ -82,35 +93,26 @@ def record(db: Database, events: Iterable[Event]) -> None:
 
 
 def entry(db: Database, number: int) -> Entry | None:
-    row = db.run(f"{_ENTRY} WHERE events.id = ?", number).fetchone()
-    return Entry(*row) if row else None
+    return next(map(Entry._make, db.run(f"{_ENTRY} WHERE events.id = ?", number)), None)
 
 
-def entries(
-    db: Database,
-    *,
-    user: str | None = None,
-    since: float | None = None,
-    until: float | None = None,
-    sender: str | None = None,
-    verdict: str | None = None,
-    event: str | None = None,
-    last: int | None = None,
-) -> Iterator[Entry]:
+def entries(db: Database, wanted: Search) -> list[Entry]:
     """Oldest first."""
-    conditions = {
-        "events.user = ?": user,
-        "time >= ?": since,
-        "time < ?": until,
-        "instr(sender, ?)": sender and sender.lower(),
-        "event = 'verdict' AND label = ?": verdict,
-        "event = ?": event,
-    }
-    given = {condition: value for condition, value in conditions.items() if value is not None}
-    query = f"{_ENTRY} WHERE {' AND '.join(['1', *given])} ORDER BY events.id"
-    if last is not None:
-        query = f"SELECT * FROM ({query} DESC LIMIT {last:d}) ORDER BY id"
-    return map(Entry._make, db.utils.execute(query, list(given.values())))
+    where, values = conditions(
+        {
+            "events.user = ?": wanted.user,
+            "time >= ?": wanted.since,
+            "time < ?": wanted.until,
+            "instr(sender, ?)": wanted.sender and wanted.sender.lower(),
+            "event = 'verdict' AND label = ?": wanted.verdict,
+            "event = ?": wanted.event,
+        }
+    )
+    query = f"{_ENTRY} WHERE {where} ORDER BY events.id"
+    if wanted.last is not None:
+        query = f"SELECT * FROM ({query} DESC LIMIT {wanted.last:d}) ORDER BY id"
+    with db.reading():
+        return list(map(Entry._make, db.utils.execute(query, values)))
 
 
 def outcomes(db: Database, user: str, since: float) -> list[Outcome]:
@@ -127,19 +129,6 @@ def outcomes(db: Database, user: str, since: float) -> list[Outcome]:
         {"user": user, "since": since},
     )
     return [Outcome(*row) for row in rows]
-
-
-def confirmed_spam(db: Database, user: str, newest: int) -> int:
-    """How many of the newest messages judged the user has since called spam."""
-    return int(
-        db.connection.execute(
-            "SELECT count(DISTINCT judged.message) FROM (SELECT message, time FROM events"
-            " WHERE id > (SELECT max(id) FROM events) - 50 * :newest"
-            " AND user = :user AND event = 'verdict' ORDER BY id DESC LIMIT :newest) AS judged"
-            f" JOIN lessons ON {_USERS_LESSON} WHERE label = 'spam'",
-            {"user": user, "newest": newest},
-        ).fetchone()[0]
-    )
 
 
 def expire(db: Database, before: float) -> None:

@@ -1,12 +1,12 @@
-"""The ledger: each model's lessons, and the removals that other processes have yet to see."""
+"""The ledger: each model's lessons, what has been made of them, and the latest removals."""
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 from typing import Final, NamedTuple
 
-from mailfilter.store.database import Database
+from mailfilter.store.database import Database, conditions
 
 
 class Task(StrEnum):
@@ -28,13 +28,12 @@ class Head(NamedTuple):
     """Where a model's ledger stands."""
 
     id: int
-    recipe: str
     epoch: str
+    """It tells this ledger from one with the same id in another store."""
     labels: str
     """A JSON list, in the order of the model's columns."""
     position: int
-    floor: int
-    aged: int
+    """It grows by one for each lesson that is added, removed or given other weights."""
 
 
 class Row(NamedTuple):
@@ -44,16 +43,27 @@ class Row(NamedTuple):
     source: Source
     rescue: bool
     time: float
-    steps: bytes
 
 
-class Removal(NamedTuple):
-    position: int
-    added_at: int
+class Selection(NamedTuple):
+    """The lessons for which all that is given holds."""
+
+    label: str | None = None
+    other_than_label: str | None = None
+    sources: Collection[Source] | None = None
+    messages: Collection[int] | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+class Example(NamedTuple):
+    """A lesson that the user gave, with what is needed to look for copies of it."""
+
+    message: int
     label: str
-    steps: bytes
-    keeps_steps: bool
-    features: bytes
+    time: float
+    sender: str
+    subject: str
 
 
 class Tally(NamedTuple):
@@ -63,33 +73,26 @@ class Tally(NamedTuple):
     newest: float
 
 
-_ROW: Final = f"SELECT {', '.join(Row._fields)} FROM lessons"
+StoredFit = tuple[bool, float, int, bytes]
 
 
 def read_head(db: Database, user: str, task: Task) -> Head | None:
-    row = db.run(
-        f"SELECT {', '.join(Head._fields)} FROM models WHERE user = ? AND task = ?", user, task
-    ).fetchone()
-    return Head(*row) if row else None
+    query = f"SELECT {', '.join(Head._fields)} FROM models WHERE user = ? AND task = ?"
+    return next(map(Head._make, db.run(query, user, task)), None)
 
 
-def create_head(db: Database, user: str, task: Task, recipe: str, labels: Sequence[str]) -> Head:
-    head = Head(0, recipe, new_epoch(), json.dumps(labels), 0, 0, 0)
-    db.run("INSERT INTO models VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", user, task, *head[1:])
-    return head._replace(id=db.value("SELECT last_insert_rowid()"))
-
-
-def write_head(db: Database, head: Head) -> None:
+def create_head(db: Database, user: str, task: Task, labels: Sequence[str]) -> None:
     db.run(
-        "UPDATE models SET recipe = ?, epoch = ?, labels = ?, position = ?, floor = ?, aged = ?"
-        " WHERE id = ?",
-        *head[1:],
-        head.id,
+        "INSERT INTO models VALUES (NULL, ?, ?, '', ?, ?, 0, 0, 0)",
+        user,
+        task,
+        os.urandom(8).hex(),
+        json.dumps(labels),
     )
 
 
-def new_epoch() -> str:
-    return os.urandom(8).hex()
+def write_head(db: Database, head: Head) -> None:
+    db.run("UPDATE models SET labels = ?, position = ? WHERE id = ?", *head[2:], head.id)
 
 
 def models(db: Database) -> list[tuple[str, Task]]:
@@ -98,66 +101,129 @@ def models(db: Database) -> list[tuple[str, Task]]:
     ]
 
 
-def lesson_of(db: Database, model: int, message: int) -> Row | None:
-    row = db.run(f"{_ROW} WHERE message = ? AND model = ?", message, model).fetchone()
-    return Row(*row) if row else None
+def user_named(db: Database, name: str) -> str | None:
+    """The user of that name who has a spam model, in another letter case if need be."""
+    found: str | None = db.value(
+        "SELECT user FROM models WHERE task = 'spam' AND user = ?1 COLLATE NOCASE"
+        " ORDER BY user != ?1",
+        name,
+    )
+    return found
 
 
-def select(db: Database, model: int, condition: str, *parameters: object) -> list[Row]:
-    rows = db.run(f"{_ROW} WHERE model = ? AND {condition}", model, *parameters)
-    return [Row(*row) for row in rows]
+def select(db: Database, model: int, wanted: Selection) -> list[Row]:
+    """Oldest first."""
+    among = "IN (SELECT value FROM json_each(?))"
+    where, values = conditions(
+        {
+            "label = ?": wanted.label,
+            "label != ?": wanted.other_than_label,
+            f"source {among}": _listed(wanted.sources),
+            f"message {among}": _listed(wanted.messages),
+            "time >= ?": wanted.since,
+            "time < ?": wanted.until,
+        }
+    )
+    # The plus makes SQLite go by the messages, not through all of the model's lessons.
+    of_model = "model = ?" if wanted.messages is None else "+model = ?"
+    query = f"SELECT {', '.join(Row._fields)} FROM lessons WHERE {of_model} AND {where}"
+    return sorted(map(Row._make, db.run(query, model, *values)))
 
 
-def count(db: Database, model: int, condition: str, *parameters: object) -> int:
-    return int(
-        db.value(
-            f"SELECT count(*) FROM lessons WHERE model = ? AND {condition}", model, *parameters
+def count(db: Database, model: int) -> int:
+    return int(db.value("SELECT count(*) FROM lessons WHERE model = ?", model))
+
+
+def add(db: Database, model: int, row: Row) -> None:
+    db.run("INSERT INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, x'')", model, *row)
+
+
+def remove(db: Database, head: Head, lesson: int, recipe: str, features: bytes) -> None:
+    """Its features stay until a snapshot is past it, so that other processes can subtract them."""
+    for table in ("lessons", "fits"):
+        db.run(f"DELETE FROM {table} WHERE model = ? AND position = ?", head.id, lesson)
+    removal = (head.id, head.position, lesson, recipe, features)
+    db.run("INSERT INTO removed_lessons VALUES (?, ?, ?, ?, ?)", *removal)
+
+
+def removals_after(db: Database, model: int, recipe: str, position: int) -> list[tuple[int, bytes]]:
+    """The position that each lesson had, and its features."""
+    return db.run(
+        "SELECT lesson, features FROM removed_lessons"
+        " WHERE model = ? AND recipe = ? AND position > ?",
+        model,
+        recipe,
+        position,
+    )
+
+
+def drop_removals(db: Database, model: int, up_to: int) -> None:
+    db.run("DELETE FROM removed_lessons WHERE model = ? AND position <= ?", model, up_to)
+
+
+def save_fits(db: Database, head: Head, recipe: str, fits: Iterable[tuple[int, StoredFit]]) -> None:
+    db.run_many(
+        "INSERT OR REPLACE INTO fits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        [(head.id, position, recipe, head.position, *fit) for position, fit in fits],
+    )
+
+
+def changes_after(
+    db: Database, model: int, recipe: str, position: int
+) -> list[tuple[int, str, Source, StoredFit | None]]:
+    """The position, label, source and fit of each lesson that is new or has a new fit."""
+    columns = "position, label, source, counted, margin, visited, fits.steps"
+    rows = db.run(
+        f"SELECT {columns} FROM fits CROSS JOIN lessons USING (model, position)"
+        " WHERE model = ?1 AND recipe = ?2 AND revised > ?3 AND position <= ?3"
+        f" UNION ALL SELECT {columns} FROM lessons LEFT JOIN"
+        " (SELECT * FROM fits WHERE recipe = ?2) AS fits USING (model, position)"
+        " WHERE model = ?1 AND position > ?3 ORDER BY position",
+        model,
+        recipe,
+        position,
+    )
+    return [(row[0], row[1], row[2], None if row[3] is None else row[3:]) for row in rows]
+
+
+def margins(db: Database, model: int, recipe: str, label: str) -> list[float]:
+    """Of the lessons of a label that are counted."""
+    rows = db.run(
+        "SELECT margin FROM fits CROSS JOIN lessons USING (model, position)"
+        " WHERE model = ? AND recipe = ? AND counted AND label = ?",
+        model,
+        recipe,
+        label,
+    )
+    return [margin for (margin,) in rows]
+
+
+def excerpts(db: Database, model: int, positions: Sequence[int]) -> dict[int, bytes]:
+    """The lessons' packed Digests."""
+    return dict(
+        db.run(
+            "SELECT position, packed FROM json_each(?) CROSS JOIN lessons CROSS JOIN digests"
+            " USING (message) WHERE model = ? AND position = value",
+            json.dumps(positions),
+            model,
         )
     )
 
 
-def add(db: Database, model: int, row: Row) -> None:
-    db.run("INSERT INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, ?)", model, *row)
-
-
-def remove(db: Database, model: int, row: Row) -> None:
-    db.run("DELETE FROM lessons WHERE model = ? AND position = ?", model, row.position)
-
-
-def add_removal(db: Database, model: int, removal: Removal) -> None:
-    db.run("INSERT INTO removals VALUES (?, ?, ?, ?, ?, ?, ?)", model, *removal)
-
-
-def lessons_after(
-    db: Database, model: int, position: int, limit: int
-) -> list[tuple[int, str, Source, bytes, bytes]]:
-    """The position, label, source, steps and packed Digest of each."""
-    return db.run(
-        "SELECT position, label, source, steps, packed FROM lessons JOIN digests USING (message)"
-        " WHERE model = ? AND position > ? ORDER BY position LIMIT ?",
-        model,
-        position,
-        limit,
-    ).fetchall()
-
-
-def removals_after(db: Database, model: int, position: int) -> Iterator[Removal]:
+def examples(db: Database, model: int, junked: int, also: Sequence[int]) -> list[Example]:
+    """Newest first and bar forgeries: the last that were `junked`, and the user's among `also`."""
     rows = db.run(
-        f"SELECT {', '.join(Removal._fields)} FROM removals WHERE model = ? AND position > ?",
+        "SELECT message, label, time, sender, subject FROM lessons JOIN messages ON id = message"
+        " WHERE model = ?1 AND source = 'user' AND sender != '' AND authentication != 'fail'"
+        " AND position IN (SELECT value FROM json_each(?3) UNION ALL SELECT * FROM ("
+        " SELECT position FROM lessons INDEXED BY junked_lessons WHERE model = ?1"
+        " AND label = 'spam' AND source = 'user' ORDER BY position DESC LIMIT ?2"
+        ")) ORDER BY position DESC",
         model,
-        position,
+        junked,
+        json.dumps(also),
     )
-    return map(Removal._make, rows)
-
-
-def raise_floor(db: Database, model: int, position: int) -> None:
-    """Drop the removals that a snapshot at `position` covers."""
-    newest = db.value(
-        "SELECT max(position) FROM removals WHERE model = ? AND position <= ?", model, position
-    )
-    if newest:
-        db.run("DELETE FROM removals WHERE model = ? AND position <= ?", model, position)
-        db.run("UPDATE models SET floor = max(floor, ?) WHERE id = ?", newest, model)
+    return list(map(Example._make, rows))
 
 
 def tally(db: Database, user: str, task: Task) -> list[Tally]:
@@ -169,25 +235,18 @@ def tally(db: Database, user: str, task: Task) -> list[Tally]:
     return [Tally(**row) for row in rows]
 
 
-def guesses(db: Database, model: int) -> dict[str, int]:
+def users_categories(db: Database, user: str, identities: Sequence[str]) -> dict[str, str]:
+    """Where the user themselves filed these messages."""
     return dict(
         db.run(
-            "SELECT label, count(*) FROM lessons INDEXED BY guessed_lessons"
-            " WHERE model = ? AND source = 'unlabelled' GROUP BY label",
-            model,
-        )
-    )
-
-
-def users_labels(db: Database, user: str, task: Task, identities: Sequence[str]) -> dict[str, str]:
-    """What the user themselves said of these messages."""
-    return dict(
-        db.run(
-            "SELECT identity, label FROM json_each(?) CROSS JOIN messages CROSS JOIN lessons"
-            " CROSS JOIN models WHERE messages.user = ? AND identity = value"
-            " AND message = messages.id AND source = 'user' AND models.id = model AND task = ?",
-            json.dumps(identities),
+            "SELECT identity, label FROM json_each(?2) CROSS JOIN messages CROSS JOIN lessons"
+            " WHERE user = ?1 AND identity = value AND message = messages.id AND source = 'user'"
+            " AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'category')",
             user,
-            task,
+            json.dumps(identities),
         )
     )
+
+
+def _listed(items: Collection[object] | None) -> str | None:
+    return None if items is None else json.dumps(list(items))

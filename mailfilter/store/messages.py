@@ -30,15 +30,15 @@ def find(db: Database, user: str, identities: Iterable[str]) -> dict[str, int]:
 def remember(
     db: Database, user: str, digests: Sequence[Digest], now: float, packed: Sequence[bytes] = ()
 ) -> list[Held]:
-    """An excerpt that is held already stays, since a lesson's counts may rest on it."""
+    """What is held already stays as it is, since a lesson may rest on it."""
     held = []
     for index, digest in enumerate(digests):
-        (message,) = db.run(
-            "INSERT INTO messages (user, identity, message_id, sender, subject,"
-            " authentication, seen) VALUES (?, ?, ?, ?, ?, ?, ?)"
-            " ON CONFLICT (user, identity) DO UPDATE SET seen = excluded.seen,"
-            " sender = excluded.sender, subject = excluded.subject"
-            " RETURNING id",
+        fresh = db.value(
+            "INSERT INTO messages (user, identity, message_id, sender, subject, authentication,"
+            " seen) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
+            " (sender, subject, authentication, seen) ="
+            " (excluded.sender, excluded.subject, excluded.authentication, excluded.seen)"
+            " WHERE NOT EXISTS (SELECT 1 FROM digests WHERE message = id) RETURNING id",
             user,
             digest.identity,
             digest.message_id,
@@ -46,10 +46,12 @@ def remember(
             digest.subject,
             digest.authentication,
             now,
-        ).fetchone()
-        excerpt = packed[index] if packed else digest.pack()
-        inserted = db.run("INSERT OR IGNORE INTO digests VALUES (?, ?)", message, excerpt).rowcount
-        held.append(Held(message, is_new=bool(inserted)))
+        )
+        if fresh:
+            excerpt = packed[index] if packed else digest.pack()
+            db.run("INSERT INTO digests VALUES (?, ?)", fresh, excerpt)
+        message = fresh or find(db, user, [digest.identity])[digest.identity]
+        held.append(Held(message, is_new=bool(fresh)))
     return held
 
 
@@ -58,17 +60,20 @@ def digest_of(db: Database, message: int) -> Digest | None:
     return unpack(packed) if packed else None
 
 
-def set_verdicts(db: Database, verdicts: Iterable[tuple[str, float, int]]) -> None:
-    """Each is a verdict, its points and the message."""
-    db.run_many("UPDATE messages SET verdict = ?, points = ? WHERE id = ?", verdicts)
+def set_verdicts(db: Database, verdicts: Iterable[tuple[str, float, float, int]]) -> None:
+    """Each is a verdict, its points, its time and the message."""
+    db.run_many("UPDATE messages SET verdict = ?, points = ?, seen = ? WHERE id = ?", verdicts)
 
 
 def verdict_of(db: Database, message: int) -> tuple[str | None, float | None]:
     """The last verdict that a ready model gave, and its points."""
-    verdict, points = db.run(
-        "SELECT verdict, points FROM messages WHERE id = ?", message
-    ).fetchone()
+    ((verdict, points),) = db.run("SELECT verdict, points FROM messages WHERE id = ?", message)
     return verdict, points
+
+
+def count_from(db: Database, user: str, sender: str) -> int:
+    query = "SELECT count(*) FROM messages WHERE user = ? AND sender = ? AND sender != ''"
+    return int(db.value(query, user, sender))
 
 
 def unpack(packed: bytes) -> Digest:

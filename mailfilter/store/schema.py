@@ -120,7 +120,99 @@ def _version_1(db: "Database") -> None:
     db.execute("CREATE INDEX errands ON copies (account) WHERE errand != ''")
 
 
-MIGRATIONS: Final[tuple[Callable[["Database"], None], ...]] = (_version_1,)
+def _version_2(db: "Database") -> None:
+    # `lessons.steps`, `removals`, and the `recipe`, `floor` and `aged` of `models` are no longer
+    # read. Dropping them would stop a daemon that is still running from before the upgrade.
+    db.execute("DELETE FROM removals")
+    # What each recipe, which is a kind of model and a version of its features, makes of a lesson.
+    # `revised` is the model's position when that last changed.
+    db.execute(
+        """CREATE TABLE fits (
+            model INTEGER, position INTEGER, recipe TEXT, revised INTEGER, counted INTEGER,
+            margin REAL, visited INTEGER, steps BLOB, PRIMARY KEY (model, position, recipe)
+        ) WITHOUT ROWID"""
+    )
+    db.table("removed_lessons").create(
+        {"model": int, "position": int, "lesson": int, "recipe": str, "features": bytes},
+        pk=("model", "position"),
+    )
+
+    # The spam lessons summed up by sender; mailfilter.store.senders describes the columns.
+    db.execute(
+        """CREATE TABLE senders (
+            user TEXT, address TEXT, ham INTEGER, spam INTEGER, authenticated_ham INTEGER,
+            ham_at REAL, rescued_at REAL, junked_at REAL, authenticated_junked_at REAL,
+            said TEXT, said_at REAL, times_said INTEGER, PRIMARY KEY (user, address)
+        ) WITHOUT ROWID"""
+    )
+    db.execute("CREATE TEMP TABLE held AS SELECT * FROM lessons")
+    db.execute("DELETE FROM lessons")
+    for trigger in _SENDER_TRIGGERS:
+        db.execute(trigger)
+    db.execute(
+        "INSERT INTO lessons SELECT model, position, message, label, source, rescue, time, x''"
+        " FROM held ORDER BY model, position"
+    )
+    db.execute("DROP TABLE held")
+
+
+_SENDER_TRIGGERS: Final = (
+    """CREATE TRIGGER count_sender AFTER INSERT ON lessons
+    WHEN new.source != 'unlabelled' AND (SELECT task FROM models WHERE id = new.model) = 'spam'
+    BEGIN
+        INSERT INTO senders SELECT
+            user, sender, new.label = 'ham', new.label = 'spam',
+            new.label = 'ham' AND authentication = 'pass',
+            new.time * (new.label = 'ham'), new.time * new.rescue,
+            new.time * (new.label = 'spam' AND new.source = 'user' AND authentication != 'fail'),
+            new.time * (new.label = 'spam' AND new.source = 'user' AND authentication = 'pass'),
+            new.label, new.time, new.source = 'user'
+        FROM messages WHERE id = new.message AND sender != ''
+        ON CONFLICT DO UPDATE SET
+            ham = ham + excluded.ham, spam = spam + excluded.spam,
+            authenticated_ham = authenticated_ham + excluded.authenticated_ham,
+            ham_at = max(ham_at, excluded.ham_at),
+            rescued_at = max(rescued_at, excluded.rescued_at),
+            junked_at = max(junked_at, excluded.junked_at),
+            authenticated_junked_at =
+                max(authenticated_junked_at, excluded.authenticated_junked_at),
+            said = new.label,
+            said_at = iif(new.source = 'user', new.time, said_at),
+            -- It is another occasion if the message came after the last such lesson or, where
+            -- we first meet it in this lesson, if an hour has passed.
+            times_said = CASE
+                WHEN said != new.label OR NOT times_said THEN new.source = 'user'
+                ELSE times_said + ((new.source = 'user' OR new.label = 'ham') AND said_at < (
+                    SELECT seen - 3600 * (seen = new.time) FROM messages WHERE id = new.message
+                )) END;
+    END""",
+    """CREATE TRIGGER uncount_sender AFTER DELETE ON lessons
+    WHEN old.source != 'unlabelled' AND (SELECT task FROM models WHERE id = old.model) = 'spam'
+    BEGIN
+        UPDATE senders SET
+            ham = ham - (old.label = 'ham'), spam = spam - (old.label = 'spam'),
+            authenticated_ham = authenticated_ham - (old.label = 'ham'
+                AND (SELECT authentication FROM messages WHERE id = old.message) = 'pass'),
+            times_said = iif(old.source = 'user', 0, times_said)
+        WHERE (user, address) = (SELECT user, sender FROM messages WHERE id = old.message);
+        UPDATE senders SET (ham_at, rescued_at, junked_at, authenticated_junked_at) = (
+            SELECT
+                coalesce(max(time * (label = 'ham')), 0), coalesce(max(time * rescue), 0),
+                coalesce(max(time * (label = 'spam' AND source = 'user'
+                    AND authentication != 'fail')), 0),
+                coalesce(max(time * (label = 'spam' AND source = 'user'
+                    AND authentication = 'pass')), 0)
+            FROM messages CROSS JOIN lessons ON message = messages.id AND model = old.model
+            WHERE messages.user = senders.user AND sender = address AND source != 'unlabelled'
+        )
+        WHERE (user, address) = (SELECT user, sender FROM messages WHERE id = old.message)
+            AND old.time IN (ham_at, rescued_at, junked_at, authenticated_junked_at);
+        DELETE FROM senders WHERE NOT ham AND NOT spam
+            AND (user, address) = (SELECT user, sender FROM messages WHERE id = old.message);
+    END""",
+)
+
+MIGRATIONS: Final[tuple[Callable[["Database"], None], ...]] = (_version_1, _version_2)
 FORMAT: Final = len(MIGRATIONS)
 # "mflt", which tells our files from other programs' databases.
 APPLICATION_ID: Final = 0x6D666C74

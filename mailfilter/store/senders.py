@@ -2,50 +2,50 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Final, NamedTuple
 
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import addresses_in
 from mailfilter.store.database import Database
 
-LATELY_JUNKED: Final = 50
-LATELY_JUNKED_PER_DOMAIN: Final = 10
-
 _MESSAGE_ID: Final = re.compile(r"<[^<>\s]+>")
-_STANDING: Final = """
-    SELECT
-        EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key IN (SELECT value FROM json_each(?3))),
-        EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND key = ?2),
-        count(*),
-        count(*) FILTER (WHERE label = 'ham' AND authentication = 'pass'),
-        max(time) FILTER (WHERE rescue),
-        max(time) FILTER (WHERE label = 'spam' AND source = 'user' AND authentication != 'fail'),
-        max(time) FILTER (WHERE label = 'spam' AND source = 'user' AND authentication = 'pass'),
-        max(time) FILTER (WHERE label = 'ham')
-    FROM messages LEFT JOIN lessons ON message = messages.id AND source != 'unlabelled'
-        AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'spam')
-    WHERE user = ?1 AND sender = ?2 AND sender != ''
-"""
 
 
 class Standing(NamedTuple):
+    """Of one message and its sender, with one user. Times are of the latest such lesson, or 0."""
+
+    own_label: str = ""
+    """What the user themselves said of this very message."""
     is_reply: bool = False
     """To a message that the user sent."""
     written_to: bool = False
-    seen: int = 0
+    ham: int = 0
+    spam: int = 0
     authenticated_ham: int = 0
+    ham_at: float = 0
     rescued_at: float = 0
     junked_at: float = 0
-    """Leaving out mail that failed DMARC."""
+    """Leaving out mail that failed authentication."""
     authenticated_junked_at: float = 0
-    ham_at: float = 0
+    said: str = ""
+    """The label of the latest lesson about the sender."""
+    times_said: int = 0
+    """On how many occasions in a row the user has given that label. One could be a slip."""
 
 
-class Junked(NamedTuple):
-    message: int
-    subject: str
-    time: float
+_STANDINGS: Final = f"""
+    SELECT
+        (SELECT label FROM messages CROSS JOIN lessons ON message = messages.id
+            WHERE user = ?1 AND identity = json_extract(value, '$[0]') AND source = 'user'
+            AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'spam')),
+        EXISTS (SELECT 1 FROM json_each(mail.value, '$[2]') AS parent CROSS JOIN sent
+            WHERE user = ?1 AND sent.key = parent.value),
+        EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND sent.key = json_extract(value, '$[1]')),
+        {", ".join(Standing._fields[3:])}
+    FROM json_each(?2) AS mail
+    LEFT JOIN senders ON user = ?1 AND address = json_extract(value, '$[1]') ORDER BY mail.key
+"""
 
 
 def note_sent(db: Database, user: str, digests: Iterable[Digest]) -> None:
@@ -63,28 +63,30 @@ def note_sent(db: Database, user: str, digests: Iterable[Digest]) -> None:
     db.run_many("INSERT OR IGNORE INTO sent VALUES (?, ?)", [(user, key) for key in keys])
 
 
-def standing(db: Database, user: str, digest: Digest) -> Standing:
-    parents = _MESSAGE_ID.findall(
-        " ".join(digest.header("in-reply-to") + digest.header("references"))
+def standings(db: Database, user: str, digests: Sequence[Digest]) -> list[Standing]:
+    mail = [(digest.identity, digest.sender, _parents(digest)) for digest in digests]
+    return [
+        Standing._make([value or default for value, default in zip(row, Standing(), strict=True)])
+        for row in db.run(_STANDINGS, user, json.dumps(mail))
+    ]
+
+
+def is_repeated(db: Database, model: int, position: int) -> bool:
+    """Whether the user has said what a lesson says about its sender on several occasions."""
+    return bool(
+        db.run(
+            "SELECT 1 FROM lessons JOIN messages ON id = message JOIN senders USING (user) WHERE"
+            " model = ? AND position = ? AND address = sender AND said = label AND times_said > 1",
+            model,
+            position,
+        )
     )
-    row = db.run(_STANDING, user, digest.sender, json.dumps(parents)).fetchone()
-    return Standing._make(value or 0 for value in row)
 
 
-def lately_junked(db: Database, model: int) -> dict[str, list[Junked]]:
-    """By sender's domain, what the user last called spam, bar forgeries."""
-    junked: dict[str, list[Junked]] = {}
-    for sender, *about in db.run(
-        "SELECT sender, message, subject, time FROM lessons INDEXED BY junked_lessons JOIN messages"
-        " ON messages.id = message WHERE model = ? AND label = 'spam' AND source = 'user' AND"
-        " sender != '' AND authentication != 'fail' ORDER BY position DESC LIMIT ?",
-        model,
-        LATELY_JUNKED,
-    ):
-        from_domain = junked.setdefault(sender.rpartition("@")[2], [])
-        if len(from_domain) < LATELY_JUNKED_PER_DOMAIN:
-            from_domain.append(Junked(*about))
-    return junked
+def _parents(digest: Digest) -> list[str]:
+    return _MESSAGE_ID.findall(
+        f"{digest.first_header('in-reply-to')} {digest.first_header('references')}"
+    )
 
 
 def _is_automatic(digest: Digest) -> bool:

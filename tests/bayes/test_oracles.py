@@ -40,8 +40,9 @@ def test_word_models(kind, oracle, labels):
     mistake = kind.extract([parse(make("loud", 1))])
     model.unlearn(mistake, "ham", model.learn(mistake, "ham"))
     restored = kind(model.labels)
-    restored.table[:] = model.table
-    restored.restore(model.lessons)
+    for array, held in zip(restored.arrays(len(model.roster)), model.arrays(), strict=True):
+        array[:] = held
+    restored.restore()
 
     vocabulary = np.unique(features.slots)
 

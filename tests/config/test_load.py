@@ -42,7 +42,6 @@ def test_defaults_and_relative_paths():
         "move",
         "default",
     )
-    assert settings.user_of("ME+shop@Example.org") == "default"
     assert settings.proxy.next_hop == Endpoint("lmtp", path="/run/lmtp")
 
 

@@ -3,10 +3,12 @@
 import random
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
@@ -16,18 +18,20 @@ from mailfilter import Filter
 from tests.support.person import Person, message_id
 from tests.support.postfix import Postfix
 from tests.support.programs import account_table, free_port
-from tests.support.rig import lesson_of
+from tests.support.rig import lesson_of, model_of
 
 
 def assert_sound(site):
     """The store opens, and its model counts each lesson of the ledger exactly once."""
     with Filter.open(site.state) as filter_:
-        filter_.db.check()
-        learner = filter_.learner("default")
-        lessons, counts = list(learner.model.lessons), learner.model.table[:, :2].copy()
-        learner.rebuild()
-        assert learner.model.lessons == lessons
-        assert np.array_equal(learner.model.table[:, :2], counts)
+        filter_.maintenance.check()
+        loaded = model_of(filter_)
+        # Without its snapshot, the model is summed up from the ledger.
+        with tempfile.TemporaryDirectory() as folder:
+            filter_.maintenance.back_up(Path(folder, "mailfilter.db"))
+            with Filter.open(folder) as copy:
+                assert model_of(copy).lessons == loaded.lessons
+                assert np.array_equal(model_of(copy).table, loaded.table)
 
 
 def test_kills_while_seeding_moving_sorting_and_learning(server, site, scale):

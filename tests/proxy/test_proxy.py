@@ -196,7 +196,7 @@ def test_a_hop_that_is_down_or_refuses_to_talk_gives_451(bench):
 @pytest.mark.parametrize("fault", ["locked", "bug"])
 def test_when_judging_fails_mail_is_delivered_untagged(bench, monkeypatch, caplog, fault):
     client = bench.start()
-    with closing(sqlite3.connect(bench.filter.db.path)) as other:
+    with closing(sqlite3.connect(bench.filter._db.path)) as other:
         if fault == "locked":
             other.execute("BEGIN IMMEDIATE")
         else:

@@ -4,11 +4,10 @@ import time
 
 from demo.mail import make
 from mailfilter.config.load import parse_settings
-from mailfilter.filter import Filter
+from mailfilter.filter import Filter, Search, Task
 from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.scanner import PAUSE_SECONDS, Scanner
 from mailfilter.message.parse import parse
-from mailfilter.store import history
 from mailfilter.units import DAY
 from tests.support.person import SEEN, Person
 from tests.support.programs import account_table
@@ -16,14 +15,19 @@ from tests.support.programs import account_table
 
 def lesson_of(filter_, raw, task="spam", user="default"):
     """The label and source of the message's lesson, if it has one."""
-    with filter_.db.reading():
-        return filter_.db.run(
-            "SELECT label, source FROM lessons JOIN messages ON messages.id = message"
-            " JOIN models ON models.id = model WHERE identity = ? AND task = ? AND models.user = ?",
-            parse(raw).identity,
-            task,
-            user,
-        ).fetchone()
+    rows = filter_._db.run(
+        "SELECT label, source FROM lessons JOIN messages ON messages.id = message"
+        " JOIN models ON models.id = model WHERE identity = ? AND task = ? AND models.user = ?",
+        parse(raw).identity,
+        task,
+        user,
+    )
+    return rows[0] if rows else None
+
+
+def model_of(filter_, task="spam", user="default"):
+    with filter_._models.of(user, Task(task)).model() as model:
+        return model
 
 
 def teach_basics(filter_, count=40, user="default"):
@@ -106,9 +110,8 @@ class Rig(Person):
         return lesson_of(self.filter, raw, task)
 
     def held(self):
-        ham, spam = self.filter.learner("default").model.lessons
-        return spam, ham
+        held = self.filter._models.of("default").held()
+        return held["spam"], held["ham"]
 
     def events(self, **conditions):
-        with self.filter.db.reading():
-            return list(history.entries(self.filter.db, **conditions))
+        return self.filter.records.history(Search(**conditions))

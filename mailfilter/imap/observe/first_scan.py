@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
-from mailfilter.config.settings import Account
-from mailfilter.filter import Filter, Lesson
+from mailfilter.filter import AccountStore, Lesson, Source
 from mailfilter.filter.batch import batched
 from mailfilter.imap.apply import Applier
 from mailfilter.imap.observe.download import Downloader
@@ -14,8 +13,6 @@ from mailfilter.imap.plan import changes
 from mailfilter.imap.plan.changes import Fetched
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
-from mailfilter.store import senders
-from mailfilter.store.ledger import Source
 from mailfilter.tracking import INBOX, Folder, Stage
 
 MESSAGES_PER_STEP: Final = 200
@@ -29,13 +26,12 @@ Seed = tuple[float, str, bytes]
 class FirstScan:
     def __init__(
         self,
-        filter_: Filter,
-        account: Account,
+        store: AccountStore,
         mailbox: Mailbox,
         applier: Applier,
         downloader: Downloader,
     ) -> None:
-        self._filter, self._account, self._mailbox = filter_, account, mailbox
+        self._store, self._mailbox = store, mailbox
         self._applier, self._downloader = applier, downloader
 
     def take(self) -> None:
@@ -58,10 +54,10 @@ class FirstScan:
             self._read(mailbox.folders[INBOX]._replace(stage=Stage.SEED), from_inbox)
             seeds += [seed for seed in from_inbox if seed[1] != "ham"]
         self._teach(seeds)
-        with self._filter.db.writing():
+        with self._store.unit_of_work():
             for folder in done:
                 mailbox.save(folder)
-            mailbox.last_scan = mailbox.last_scan or self._filter.clock()
+            mailbox.last_scan = mailbox.last_scan or self._store.clock()
             mailbox.save_scan_times()
 
     def index_older(self) -> Iterator[None]:
@@ -77,7 +73,7 @@ class FirstScan:
             while (folder := self._mailbox.folders.get(name)) and folder.to_index:
                 group, older = older[-MESSAGES_PER_STEP:], older[:-MESSAGES_PER_STEP]
                 mails = self._download(folder, group)
-                with self._filter.db.writing(durable=False):
+                with self._store.unit_of_work(durable=False):
                     self._recognise(folder, mails, only_unknown=True)
                     self._mailbox.save(
                         folder._replace(indexed_from=min(group, default=0), to_index=len(older))
@@ -87,21 +83,21 @@ class FirstScan:
     def _read(self, folder: Folder, seeds: list[Seed]) -> Folder:
         mailbox = self._mailbox
         session = mailbox.open(folder.name)
-        chosen = sample(session, folder.role, mailbox.layout, folder.next_uid, self._filter.clock())
+        chosen = sample(session, folder.role, mailbox.layout, folder.next_uid, self._store.clock())
         if (left_out := chosen.newest_recent_left_out) and folder.stage is Stage.SEED:
             for mail in self._downloader.download(session, [left_out], headers_only=True):
                 mailbox.unindexed_until = max(
-                    mailbox.unindexed_until, min(mail.date, self._filter.clock())
+                    mailbox.unindexed_until, min(mail.date, self._store.clock())
                 )
-        own = self._filter.sender_lists(self._account.user).own
+        own = self._store.own_addresses
         next_uid, dates_hold = folder.next_uid, True
         for group in batched(chosen.uids, MESSAGES_PER_STEP):
             mails = self._download(folder, group)
-            with self._filter.db.writing(durable=False):
+            with self._store.unit_of_work(durable=False):
                 if folder.stage is Stage.RECOGNISE and folder.role is Role.INBOX:
                     # Mail that came since the last scan is still to be judged, unless the
                     # server has given old mail new dates along with its new UIDs.
-                    known = self._applier.memory.load(mail.digest.identity for mail in mails)
+                    known = self._store.mailbox.load(mail.digest.identity for mail in mails)
                     pairs = [(mail, known.get(mail.digest.identity)) for mail in mails]
                     dates_hold &= all(was.date >= mail.date for mail, was in pairs if was)
                     came = {
@@ -133,9 +129,9 @@ class FirstScan:
         self, folder: Folder, mails: Sequence[Fetched], *, only_unknown: bool = False
     ) -> None:
         if folder.role is Role.SENT:
-            senders.note_sent(self._filter.db, self._account.user, [mail.digest for mail in mails])
+            self._store.note_sent([mail.digest for mail in mails])
             return
-        known = self._applier.memory.load(mail.digest.identity for mail in mails)
+        known = self._store.mailbox.load(mail.digest.identity for mail in mails)
         at = self._mailbox.moment()
         plans = []
         for mail in mails:
@@ -149,20 +145,22 @@ class FirstScan:
 
     def _teach(self, seeds: Sequence[Seed]) -> None:
         for group in batched(interleaved(seeds), MESSAGES_PER_STEP):
-            with self._filter.db.writing(durable=False):
+            with self._store.unit_of_work(durable=False):
                 lessons = [
                     (Digest.unpack(packed), Lesson(label, Source.SEED)) for label, packed in group
                 ]
-                places = self._applier.memory.load(digest.identity for digest, _ in lessons)
-                self._applier.teach(
+                places = self._store.mailbox.load(digest.identity for digest, _ in lessons)
+                self._store.teach(
                     [
                         (digest, lesson)
                         for digest, lesson in lessons
                         if self._is_fair_seed(digest, lesson.label, places[digest.identity].role)
-                    ]
+                    ],
+                    bulk=True,
                 )
+        self._store.settle()
 
     def _is_fair_seed(self, digest: Digest, label: str, role: Role) -> bool:
         if label == "spam":
-            return self._filter.protection(digest, self._account.user) is None
+            return not self._store.is_protected(digest)
         return role is not Role.JUNK

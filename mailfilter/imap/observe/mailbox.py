@@ -10,8 +10,7 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 from mailfilter.config.credentials import read_secret
 from mailfilter.config.settings import Account
 from mailfilter.errors import ConfigError, ServerError
-from mailfilter.filter import Filter
-from mailfilter.imap.memory import Memory
+from mailfilter.filter import AccountStore
 from mailfilter.imap.plan.changes import Moment
 from mailfilter.imap.plan.roles import Layout, lay_out
 from mailfilter.imap.session import Session, is_refusal
@@ -37,9 +36,8 @@ def check_action(account: Account, inbox: Session) -> None:
 
 
 class Mailbox:
-    def __init__(self, filter_: Filter, account: Account, beat: Callable[[], None]) -> None:
-        self._filter, self._account = filter_, account
-        self._memory = Memory(filter_.db, account)
+    def __init__(self, store: AccountStore, account: Account, beat: Callable[[], None]) -> None:
+        self._store, self._account = store, account
         self._opened: set[str] = set()
         with ExitStack() as opened:
             secret = read_secret(account)
@@ -49,9 +47,9 @@ class Mailbox:
                 opened.callback(sessions[-1].close)
             # The first two stay in the inbox and in Junk, since IDLE watches only one folder.
             self.inbox, self.junk, self.roaming = sessions
-            with filter_.db.writing(durable=False):
-                self.last_scan, self.unindexed_until = self._memory.scan_times()
-                self.folders = self._memory.folders()
+            with store.unit_of_work(durable=False):
+                self.last_scan, self.unindexed_until = self._store.mailbox.scan_times()
+                self.folders = self._store.mailbox.folders()
             self.layout = self._lay_out()
             self.statuses = self._reconcile()
             check_action(account, self.open(INBOX))
@@ -63,7 +61,7 @@ class Mailbox:
         return self.layout.junk
 
     def moment(self, looked_at: float = 0) -> Moment:
-        now = self._filter.clock()
+        now = self._store.clock()
         return Moment(now, self.layout, self.last_scan or now, self.unindexed_until, looked_at)
 
     def open(self, name: str, *, writable: bool = False) -> Session:
@@ -75,12 +73,12 @@ class Mailbox:
         return session
 
     def save(self, folder: Folder) -> None:
-        """Inside a transaction. If that fails, this Mailbox is dropped with its connections."""
-        self._memory.save_folder(folder)
+        """Inside a unit of work. If that fails, this Mailbox is dropped with its connections."""
+        self._store.mailbox.save_folder(folder)
         self.folders[folder.name] = folder
 
     def save_scan_times(self) -> None:
-        self._memory.save_scan_times(self.last_scan, self.unindexed_until)
+        self._store.mailbox.save_scan_times(self.last_scan, self.unindexed_until)
 
     def refresh_folders(self) -> None:
         """Notice folders that came, went or changed, and take each one's `statuses`."""
@@ -137,14 +135,14 @@ class Mailbox:
             if name in void or name not in self.folders
         ]
         if void or fresh:
-            with self._filter.db.writing():
+            with self._store.unit_of_work():
                 for name in void:
                     log.info(
                         "%s: %s was renamed, removed or renumbered",
                         self._account.name,
                         printable(name),
                     )
-                    self._memory.drop_folder(name)
+                    self._store.mailbox.drop_folder(name)
                     del self.folders[name]
                 for folder in fresh:
                     self.save(folder)

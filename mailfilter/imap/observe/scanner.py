@@ -1,6 +1,6 @@
 """Observe an account's folders, and hand what changed to the planner.
 
-Contract: each observation, its lessons and its intents are committed in one transaction, so any
+Contract: each observation, its lessons and its intents are committed in one unit of work, so any
 step can be cut short and made again. The inbox and Junk are looked at whenever the server has
 news. A survey of the other folders follows, in small steps.
 """
@@ -17,9 +17,8 @@ from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.first_scan import MESSAGES_PER_STEP, FirstScan
 from mailfilter.imap.observe.mailbox import Mailbox
 from mailfilter.imap.plan import changes, intents, kept_mail
-from mailfilter.imap.plan.changes import Fetched, Moment, Plan, Presence
+from mailfilter.imap.plan.changes import Fetched, Moment, Presence
 from mailfilter.message.folders import Role
-from mailfilter.store import senders
 from mailfilter.tracking import INBOX, Stage, Tracked
 from mailfilter.units import DAY
 
@@ -45,16 +44,12 @@ class Scanner:
         downloader: Downloader,
         beat: Callable[[], None] = lambda: None,
     ) -> None:
-        self._filter, self._db, self._account, self._downloader = (
-            filter_,
-            filter_.db,
-            account,
-            downloader,
-        )
-        self.mailbox = Mailbox(filter_, account, beat)
-        self.applier = Applier(filter_, account)
-        self.first_scan = FirstScan(filter_, account, self.mailbox, self.applier, downloader)
-        self._memory = self.applier.memory
+        self._store = store = filter_.account_store(account)
+        self._account, self._downloader = account, downloader
+        self.mailbox = Mailbox(store, account, beat)
+        self.applier = Applier(store, account)
+        self.first_scan = FirstScan(store, self.mailbox, self.applier, downloader)
+        self._records = store.mailbox
         self._looked_at: dict[str, float] = {}
         self._surveyed: dict[str, dict[bytes, int]] = {}
         self._swept_at = self._saved_at = self._expired_at = 0.0
@@ -80,7 +75,7 @@ class Scanner:
     def survey(self) -> Iterator[None]:
         """Look at each changed folder, finish intents, and infer lessons. Yields between steps."""
         mailbox = self.mailbox
-        started = self._filter.clock()
+        started = self._store.clock()
         stirred, self.stirred = self.stirred, False
         mailbox.refresh_folders()
         self.first_scan.take()
@@ -112,7 +107,7 @@ class Scanner:
         self._save_and_expire(started, changed=bool(changed))
 
     def _take_arrivals(self, name: str) -> bool:
-        folder, began = self.mailbox.folders[name], self._filter.clock()
+        folder, began = self.mailbox.folders[name], self._store.clock()
         if folder.stage is not Stage.WATCH:
             return False
         session = self.mailbox.open(name)
@@ -130,7 +125,7 @@ class Scanner:
             if name == INBOX:
                 self._take_sent()
             present = self._check_copies(mails)
-            with self._db.writing():
+            with self._store.unit_of_work():
                 tracked = self._commit_arrivals(name, mails, present, at)
                 self.mailbox.save(folder._replace(next_uid=uids[-1] + 1))
             if name == INBOX:
@@ -161,8 +156,7 @@ class Scanner:
 
     def _check_copies(self, mails: list[Fetched]) -> dict[str, dict[int, int | None]]:
         """Whether an arrival is a move or a second copy depends on what is still there now."""
-        with self._db.reading():
-            known = self._memory.load(mail.digest.identity for mail in mails)
+        known = self._records.load(mail.digest.identity for mail in mails)
         uids: defaultdict[str, list[int]] = defaultdict(list)
         for message in known.values():
             for copy in message.copies:
@@ -179,18 +173,18 @@ class Scanner:
         present: Presence,
         at: Moment,
     ) -> list[Tracked]:
-        user, role = self._account.user, at.layout.roles[name]
+        role = at.layout.roles[name]
         if role is Role.SENT:
-            senders.note_sent(self._db, user, [mail.digest for mail in mails])
+            self._store.note_sent([mail.digest for mail in mails])
             return []
         if role is Role.ALL:
-            own = self._filter.sender_lists(user).own
+            own = self._store.own_addresses
             mails = [
                 mail
                 for mail in mails
                 if without_tag(mail.digest.sender) not in own or not mail.marks
             ]
-        known = self._memory.load(mail.digest.identity for mail in mails)
+        known = self._records.load(mail.digest.identity for mail in mails)
         plans, new_mail = [], []
         for mail in mails:
             if planned := changes.arrived(known.get(mail.digest.identity), name, mail, present, at):
@@ -203,19 +197,18 @@ class Scanner:
 
     def _sweep(self, name: str) -> None:
         """Notice which of the copies that we know in a folder were read, flagged or removed."""
-        with self._db.reading():
-            copies = self._memory.copies_in(name)
+        copies = self._records.copies_in(name)
         if not copies:
             return
         marks = self.mailbox.open(name).marks([uid for uid, _, _ in copies])
         altered = list({identity for uid, identity, before in copies if marks[uid] != before})
         for group in batched(altered, 1000):
             back = self._undeleted(group) if name == self.mailbox.junk_folder else {}
-            with self._db.writing():
+            with self._store.unit_of_work():
                 at = self.mailbox.moment()
                 known = [
                     changes.undeleted(message, back[identity], at) if identity in back else message
-                    for identity, message in self._memory.load(group).items()
+                    for identity, message in self._records.load(group).items()
                 ]
                 self.applier.commit(
                     [changes.changed(message, name, marks, at) for message in known]
@@ -223,8 +216,7 @@ class Scanner:
 
     def _undeleted(self, identities: Sequence[str]) -> dict[str, int]:
         """Of messages in Junk, the marks of those whose vanished original is in the inbox again."""
-        with self._db.reading():
-            known = self._memory.load(identities).values()
+        known = self._records.load(identities).values()
         originals = {
             message.inbox_uid: message.identity
             for message in known
@@ -235,54 +227,45 @@ class Scanner:
 
     def _retry_intents(self) -> None:
         """Only after a survey: that has found any copy which an interrupted move had made."""
-        with self._db.reading():
-            pending = self._memory.with_errands()
+        pending = self._records.with_intents()
         if not pending:
             self.applier.trouble = ""
             return
-        with self._db.writing():
+        with self._store.unit_of_work():
             pending = [
                 intents.resumed(message, self._account.action, self.mailbox.layout)
-                for message in self._memory.with_errands()
+                for message in self._records.with_intents()
             ]
-            self._memory.save(pending)
+            self._records.save(pending)
         if self.applier.carry_out(pending, lambda name: self.mailbox.open(name, writable=True)):
             self.stirred = True
 
     def _settle(self, surveyed_from: float) -> Iterator[None]:
-        with self._db.reading():
-            touched = self._memory.touched()
+        touched = self._records.touched()
         self.unsettled = any(message.touched > surveyed_from - PAUSE_SECONDS for message in touched)
         if touched and not self.unsettled:
-            with self._db.writing(durable=False):
-                self._memory.save(kept_mail.after_burst(self._memory.touched()))
+            with self._store.unit_of_work(durable=False):
+                self._records.save(kept_mail.after_burst(self._records.touched()))
         before = surveyed_from - self._account.settle_days * DAY
         while True:
-            with self._db.reading():
-                if not self._memory.ripe(before, 1):
-                    return
-            with self._db.writing():
+            if not self._records.ripe(before, 1):
+                return
+            with self._store.unit_of_work():
                 self.applier.commit(
                     [
-                        self._settled(message)
-                        for message in self._memory.ripe(before, MESSAGES_PER_STEP)
+                        kept_mail.settled(
+                            message, self._store.past(message.identity), self.mailbox.layout
+                        )
+                        for message in self._records.ripe(before, MESSAGES_PER_STEP)
                     ]
                 )
             yield
 
-    def _settled(self, message: Tracked) -> Plan:
-        facts = self.applier.facts(message)
-        return (
-            kept_mail.settled(message, facts, self.mailbox.layout)
-            if facts
-            else Plan(message._replace(open=False))
-        )
-
     def _save_and_expire(self, now: float, *, changed: bool) -> None:
         if changed or now - self._saved_at >= SAVE_SCAN_SECONDS:
-            with self._db.writing(durable=False):
+            with self._store.unit_of_work(durable=False):
                 self.mailbox.save_scan_times()
                 if now - self._expired_at >= EXPIRE_SECONDS:
-                    self._memory.expire(now)
+                    self._records.expire(now)
                     self._expired_at = now
             self._saved_at = now

@@ -1,4 +1,4 @@
-"""The watcher's rows in the store. Call these inside the store's transactions."""
+"""What the IMAP watcher remembers of an account: its folders, and where each message is."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -8,17 +8,18 @@ from mailfilter.config.settings import Account
 from mailfilter.message.folders import Role
 from mailfilter.store.database import Database
 from mailfilter.tracking import INBOX, Copy, Evidence, Folder, Intent, Stage, Tracked
+from mailfilter.units import DAY
 
 # After this, a message is as good as unknown: too old to be new, and its excerpt has expired.
-TRACKED_SECONDS: Final = 30 * 86_400.0
+TRACKED_SECONDS: Final = 30 * DAY
 # But what is in Junk or a sorting folder must be recognised when it leaves.
-FILED_SECONDS: Final = 730 * 86_400.0
+FILED_SECONDS: Final = 730 * DAY
 
 _TRACKED: Final = Tracked._fields[:-1]
 _IDENTITIES: Final = "account = ? AND identity IN (SELECT value FROM json_each(?))"
 
 
-class Memory:
+class MailboxRecords:
     def __init__(self, db: Database, account: Account) -> None:
         self._db = db
         self._name = account.name
@@ -26,16 +27,16 @@ class Memory:
 
     def scan_times(self) -> tuple[float, float]:
         """`last_scan` and `unindexed_until`. If the name is now another mailbox's, start over."""
-        row = self._db.run(
+        rows = self._db.run(
             "SELECT last_scan, unindexed_until FROM accounts WHERE name = ? AND mailbox = ?",
             self._name,
             self._mailbox,
-        ).fetchone()
-        if row is None:
+        )
+        if not rows:
             for table in ("folders", "tracked", "copies"):
                 self._db.utils.table(table).delete_where("account = ?", [self._name])
             self.save_scan_times(0, 0)
-        return row or (0, 0)
+        return rows[0] if rows else (0, 0)
 
     def is_known(self) -> bool:
         query = "SELECT 1 FROM accounts WHERE name = ? AND mailbox = ?"
@@ -46,10 +47,8 @@ class Memory:
         self._db.run("INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, ?)", *row)
 
     def folders(self) -> dict[str, Folder]:
-        rows = self._db.utils.table("folders").rows_where(
-            "account = ?", [self._name], select=", ".join(Folder._fields)
-        )
-        folders = (Folder(**row) for row in rows)
+        query = f"SELECT {', '.join(Folder._fields)} FROM folders WHERE account = ?"
+        folders = map(Folder._make, self._db.run(query, self._name))
         return {f.name: f._replace(role=Role(f.role), stage=Stage(f.stage)) for f in folders}
 
     def save_folder(self, folder: Folder) -> None:
@@ -67,14 +66,14 @@ class Memory:
     def load(self, identities: Iterable[str]) -> dict[str, Tracked]:
         wanted = (self._name, json.dumps(list(identities)))
         copies: dict[str, tuple[Copy, ...]] = {}
-        for identity, folder, uid, marks, errand, target in self._db.run(
+        for identity, folder, uid, marks, intent, target in self._db.run(
             "SELECT identity, folder, uid, marks, errand, target FROM copies"
             f" INDEXED BY copies_by_identity WHERE {_IDENTITIES}",
             *wanted,
         ):
             copies[identity] = (
                 *copies.get(identity, ()),
-                Copy(folder, uid, marks, Intent(errand), target),
+                Copy(folder, uid, marks, Intent(intent), target),
             )
         return {
             row[0]: (
@@ -109,9 +108,9 @@ class Memory:
     def copies_in(self, folder: str) -> list[tuple[int, str, int]]:
         """The UID, identity and marks of each."""
         query = "SELECT uid, identity, marks FROM copies WHERE account = ? AND folder = ?"
-        return self._db.run(query, self._name, folder).fetchall()
+        return self._db.run(query, self._name, folder)
 
-    def with_errands(self) -> list[Tracked]:
+    def with_intents(self) -> list[Tracked]:
         return self._select("copies INDEXED BY errands", "errand != ''")
 
     def touched(self) -> list[Tracked]:

@@ -33,7 +33,7 @@ _KEPT_FREE_BYTES: Final = 16 << 20
 Tagged = tuple[str, File | Mail | Skipped]
 
 
-class Intake(NamedTuple):
+class Portion(NamedTuple):
     """Some of the input. `names` and `tags` have an item for each message of the batch."""
 
     batch: Batch | None
@@ -42,13 +42,10 @@ class Intake(NamedTuple):
     skipped: Sequence[Skipped]
 
 
-def take_in(
-    items: Sequence[Tagged], kind: Kind, *, for_teaching: bool, mixed: bool = False
-) -> Iterator[Intake]:
+def read_batches(items: Sequence[Tagged], kind: Kind, *, for_teaching: bool) -> Iterator[Portion]:
     """Each item comes with a tag, such as its label, which its messages keep.
 
-    If `mixed`, the tags take turns. Taught all of one label and then all of the other, the
-    corrective weights would learn only that the last label is the likelier.
+    For teaching, the tags take turns, which leaves the model less to rehearse.
     """
     # Freeing one large block makes glibc keep freed memory, instead of handing each batch's
     # arrays back to the kernel and faulting them in again. That saves 15% of the processor
@@ -56,7 +53,7 @@ def take_in(
     np.empty(_KEPT_FREE_BYTES, np.uint8)
     sized = [(item, _size(item[1])) for item in items]
     shares: Iterator[tuple[float, Tagged]]
-    if mixed:
+    if for_teaching:
         by_tag = [
             [pair for pair in sized if pair[0][0] == tag]
             for tag in dict.fromkeys(tag for tag, _ in items)
@@ -105,7 +102,7 @@ def _jobs(items: Iterable[Tagged]) -> Iterator[list[Tagged]]:
         yield job
 
 
-def _do_job(job: tuple[list[Tagged], Kind, bool]) -> list[Intake]:
+def _do_job(job: tuple[list[Tagged], Kind, bool]) -> list[Portion]:
     items, kind, for_teaching = job
     read, skipped = [], []
     for tag, item in items:
@@ -114,14 +111,14 @@ def _do_job(job: tuple[list[Tagged], Kind, bool]) -> list[Intake]:
                 skipped.append(part)
             else:
                 read.append((parse(unwrap(part.raw) if for_teaching else part.raw), part.name, tag))
-    intakes = [Intake(None, (), (), skipped)] if skipped else []
+    portions = [Portion(None, (), (), skipped)] if skipped else []
     for group in batched(read):
         digests, names, tags = zip(*group, strict=True)
         batch = Batch.of(digests, kind)
         if for_teaching:
             batch = batch._replace(packed=[digest.pack() for digest in digests])
-        intakes.append(Intake(batch, names, tags, ()))
-    return intakes
+        portions.append(Portion(batch, names, tags, ()))
+    return portions
 
 
 def _in_parallel(work: Callable[[Job], Result], jobs: Iterator[Job]) -> Iterator[Result]:

@@ -1,0 +1,106 @@
+"""The default model's formula, from what the table holds for a message to a score for each field.
+
+A field's score is near +1 for a label and -1 against it. docs/accuracy.md has the formula in words.
+"""
+
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# How many lessons' worth of "could be either" each feature starts with.
+SMOOTHING: Final = 0.02
+# A feature that is in this many lessons counts half.
+HALF_TRUST_LESSONS: Final = 2
+# Damps the Bayes evidence of a field whose features are mostly neutral or unknown.
+DAMPING: Final = 0.6
+# Every field counts as this much larger, so that three words are not as sure as three hundred.
+EXTRA_FEATURES: Final = 5
+# The share of its corrective weight that a feature has only if its counts are one-sided.
+ONE_SIDEDNESS: Final = 0.8
+# Unknown features point to the label with fewer lessons, whose vocabulary is less well known.
+NOVELTY: Final = 0.6
+NOVELTY_LESSONS: Final = 20
+WEIGHT_UNIT: Final = 2.0**-18
+
+Singles = NDArray[np.float32]
+
+
+class Terms(NamedTuple):
+    """By target, which is a label weighed against the rest, and then by slot or by segment."""
+
+    bayes: Singles
+    """The log-odds that the counts give."""
+    strength: Singles
+    """The same, without its sign."""
+    correction: Singles
+    """The corrective weight, times the trust in it."""
+    trust: Singles
+    """From 0 for an unknown feature to 1 for a common one that only one label has."""
+    known: Singles
+
+
+class Evidence(NamedTuple):
+    by_slot: Terms
+    sums: Terms
+    bayes_norm: Singles
+    correction_norm: Singles
+    per_unknown: Singles
+    scores: Singles
+
+    def shares(self, target: int, sizes: NDArray[np.intp]) -> Singles:
+        """What each slot adds to the score of its segment."""
+        slots = self.by_slot
+        return np.asarray(
+            slots.bayes[target] / self.bayes_norm[target].repeat(sizes)
+            + slots.correction[target] / self.correction_norm[target].repeat(sizes)
+            + (1 - slots.known[target]) * self.per_unknown[target].repeat(sizes)
+        )
+
+
+def weigh(
+    held: NDArray[np.int32], bounds: NDArray[np.intp], lessons: Sequence[int], first_target: int
+) -> Evidence:
+    """`held` has a row for each slot: a count for each label, then a weight for each target."""
+    labels, total = len(lessons), sum(lessons)
+    ratio, novelty = np.array(
+        [
+            [(mine + 0.5) / (total - mine + 0.5) for mine in lessons[first_target:]],
+            [
+                NOVELTY * (total - 2 * mine) / (total + NOVELTY_LESSONS)
+                for mine in lessons[first_target:]
+            ],
+        ],
+        np.float32,
+    )[:, :, None]
+    columns = held.T.astype(np.float32, order="C")
+    own = columns[first_target:labels]
+    seen = columns[0] + columns[1] if labels == 2 else np.add.reduce(own)
+    familiarity = seen / (seen + HALF_TRUST_LESSONS)
+
+    # The terms share one array, so that one call sums them all.
+    stacked = np.empty((len(Terms._fields), *own.shape), np.float32)
+    terms = Terms(*stacked)
+    np.sign(seen, out=terms.known)
+    # The feature's share in the label and in the rest, had both as many lessons. Each is worked
+    # out apart, since 1 - share would round to nothing for a very common feature.
+    shares = np.empty((2, *own.shape), np.float32)
+    shares[0] = own
+    np.multiply(seen - own, ratio, out=shares[1])
+    shares /= shares[0] + shares[1] + 1e-20
+    np.multiply(1 - 2 * ONE_SIDEDNESS * np.minimum(*shares), familiarity, out=terms.trust)
+    np.multiply(columns[labels:], terms.trust, out=terms.correction)
+    shares *= seen
+    shares += SMOOTHING / 2
+    np.multiply(np.log(shares[0] / shares[1]), familiarity, out=terms.bayes)
+    np.abs(terms.bayes, out=terms.strength)
+
+    sums = Terms(*np.add.reduceat(stacked, bounds[:-1], axis=2))
+    sizes = (bounds[1:] - bounds[:-1]).astype(np.float32)
+    padded, unknown = sizes + EXTRA_FEATURES, sizes - sums.known
+    bayes_norm = sums.strength + DAMPING * padded
+    correction_norm = np.sqrt(sums.trust + unknown + EXTRA_FEATURES) / WEIGHT_UNIT
+    per_unknown = novelty / padded
+    scores = sums.bayes / bayes_norm + sums.correction / correction_norm + unknown * per_unknown
+    return Evidence(terms, sums, bayes_norm, correction_norm, per_unknown, scores)

@@ -1,0 +1,84 @@
+"""The store as one account's watcher uses it."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from mailfilter.config.settings import Account
+from mailfilter.filter import judging, rules, teaching
+from mailfilter.filter.batch import Batch, batched
+from mailfilter.filter.judgement import Judgement
+from mailfilter.filter.kept import Past
+from mailfilter.filter.lesson import Lesson
+from mailfilter.filter.models import Models
+from mailfilter.filter.recorder import Judged, Recorder
+from mailfilter.message.digest import Digest
+from mailfilter.store import history, messages, senders
+from mailfilter.store.history import Event
+from mailfilter.store.mailboxes import MailboxRecords
+
+
+class AccountStore:
+    """Anything can be read at any time. Every change must be inside a `unit_of_work`."""
+
+    def __init__(self, models: Models, recorder: Recorder, account: Account) -> None:
+        self._models, self._db, self._recorder = models, models.db, recorder
+        self._user, self._via = account.user, account.name
+        self.clock = models.clock
+        self.mailbox = MailboxRecords(models.db, account)
+        self.own_addresses = judging.sender_lists(models.settings, account.user).own
+
+    def unit_of_work(self, *, durable: bool = True) -> AbstractContextManager[None]:
+        """Lessons, history and the mailbox's records are committed together, or not at all."""
+        return self._db.writing(durable=durable)
+
+    def judge(self, digests: Sequence[Digest]) -> list[Judgement]:
+        """And put the verdicts in history."""
+        return [one for group in batched(digests) for one in self.judge_batch(self._batch(group))]
+
+    def judge_batch(self, batch: Batch) -> list[Judgement]:
+        judgements = judging.judge(self._models, batch, self._user)
+        pairs = zip(batch.digests, judgements, strict=True)
+        self._recorder.record([Judged(self.clock(), self._user, self._via, *two) for two in pairs])
+        return judgements
+
+    def teach(self, lessons: Sequence[tuple[Digest, Lesson]], *, bulk: bool = False) -> None:
+        """After `bulk`, call `settle` outside the unit of work."""
+        self._recorder.flush()
+        for group in batched(lessons):
+            digests, taught = zip(*group, strict=True)
+            teaching.teach(self._models, self._batch(digests), taught, self._user, self._via, bulk)
+
+    def settle(self) -> None:
+        self._models.settle(self._user)
+
+    def keep_excerpts(self, digests: Sequence[Digest]) -> None:
+        messages.remember(self._db, self._user, digests, self.clock())
+
+    def note_sent(self, digests: Iterable[Digest]) -> None:
+        senders.note_sent(self._db, self._user, digests)
+
+    def record_moves(self, moves: Mapping[str, tuple[str, str]]) -> None:
+        """By identity, the label that a move stands for, and its target."""
+        held = self.message_ids(moves)
+        events = [
+            Event(self.clock(), self._user, "move", held[identity], label, None, self._via, target)
+            for identity, (label, target) in moves.items()
+            if identity in held
+        ]
+        history.record(self._db, events)
+
+    def message_ids(self, identities: Collection[str]) -> dict[str, int]:
+        return messages.find(self._db, self._user, identities) if identities else {}
+
+    def excerpt(self, identity: str) -> Digest | None:
+        message = self.message_ids([identity]).get(identity)
+        return messages.digest_of(self._db, message) if message else None
+
+    def past(self, identity: str) -> Past | None:
+        return judging.past_of(self._models, identity, self._user)
+
+    def is_protected(self, digest: Digest) -> bool:
+        return bool(rules.protection(*judging.facts_of(self._models, [digest], self._user)))
+
+    def _batch(self, digests: Sequence[Digest]) -> Batch:
+        return Batch.of(digests, self._models.settings.model.kind)

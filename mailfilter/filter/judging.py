@@ -1,0 +1,112 @@
+"""Score messages, gather the facts about them, and hand both to the rules."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from mailfilter.config.settings import Settings
+from mailfilter.filter import kept, rules
+from mailfilter.filter.batch import Batch
+from mailfilter.filter.categories import Choice, choose
+from mailfilter.filter.judgement import Judgement
+from mailfilter.filter.learner import Learner
+from mailfilter.filter.models import Models
+from mailfilter.filter.near_copies import is_near_copy, subjects_match
+from mailfilter.filter.rules import Facts, SenderLists
+from mailfilter.filter.scale import Scale
+from mailfilter.message.digest import Digest
+from mailfilter.store import ledger, messages, senders
+from mailfilter.store.ledger import Task
+
+# Comparing texts is slow.
+MAX_COMPARISONS: Final = 10
+
+
+def judge(models: Models, batch: Batch, user: str, *, hurried: bool = False) -> list[Judgement]:
+    learner = models.of(user, hurried=hurried)
+    scale = learner.scale()
+    with learner.model() as model:
+        scores = [spam - ham for ham, spam in model.scores(batch.features).tolist()]
+    judgements = []
+    for score, facts in zip(scores, facts_of(models, batch.digests, user), strict=True):
+        if copied := _copied_label(models, learner, facts, score, scale):
+            facts = facts._replace(copied_label=copied)
+        judgements.append(rules.decide(score, scale, facts))
+    for index, choice in enumerate(choose_categories(models, batch, user, hurried=hurried)):
+        if choice.confident and judgements[index].verdict == "ham":
+            judgements[index] = judgements[index]._replace(category=choice.category)
+    return judgements
+
+
+def choose_categories(
+    models: Models, batch: Batch, user: str, *, hurried: bool = False
+) -> list[Choice]:
+    """Empty for a user who has taught no category."""
+    learner = models.of(user, Task.CATEGORY, hurried=hurried)
+    if not (learner.head and any((held := learner.held()).values())):
+        return []
+    with learner.model() as model:
+        scores = model.scores(batch.features)[:, : len(held)]
+    identities = [digest.identity for digest in batch.digests]
+    said = ledger.users_categories(models.db, user, identities)
+    return [
+        Choice(said[identity], 1, confident=True)
+        if identity in said
+        else choose(models.settings.model.kind, list(held), list(held.values()), by_label)
+        for identity, by_label in zip(identities, scores, strict=True)
+    ]
+
+
+def facts_of(models: Models, digests: Sequence[Digest], user: str) -> list[Facts]:
+    lists = sender_lists(models.settings, user)
+    standings = senders.standings(models.db, user, digests)
+    return [Facts(*pair, lists) for pair in zip(digests, standings, strict=True)]
+
+
+def past_of(models: Models, identity: str, user: str) -> kept.Past | None:
+    """None when the message's excerpt is not held."""
+    db = models.db
+    with db.reading():
+        message = messages.find(db, user, [identity]).get(identity)
+        if message is None or (digest := messages.digest_of(db, message)) is None:
+            return None
+        (facts,) = facts_of(models, [digest], user)
+        trusted = (
+            digest.authentication == "pass"
+            and not facts.standing.junked_at
+            and messages.count_from(db, user, digest.sender) >= kept.SEEN_OFTEN
+        )
+        protected = rules.protection(facts) is not None
+        return kept.Past(*messages.verdict_of(db, message), protected, trusted)
+
+
+def sender_lists(settings: Settings, user: str) -> SenderLists:
+    accounts, shared = settings.accounts_of(user), settings.senders
+    return SenderLists(
+        frozenset().union(*(account.addresses for account in accounts)),
+        frozenset(shared.allow).union(*(account.allow for account in accounts)),
+        frozenset(shared.block).union(*(account.block for account in accounts)),
+    )
+
+
+def _copied_label(
+    models: Models, learner: Learner, facts: Facts, score: float, scale: Scale
+) -> str:
+    digest, standing = facts.digest, facts.standing
+    is_doubtful = not scale.ready or score >= scale.even
+    is_spam = scale.ready and score >= scale.threshold
+    # A lesson of the other label about the sender since then suggests that this one was a slip.
+    candidates = [
+        one
+        for one in learner.examples(digest.sender_domain)
+        if (
+            not is_spam and one.time > standing.ham_at
+            if one.label == "spam"
+            else is_doubtful and one.time > standing.junked_at
+        )
+        and (is_doubtful or subjects_match(digest.subject, one.subject))
+    ]
+    for one in candidates[:MAX_COMPARISONS]:
+        other = messages.digest_of(models.db, one.message)
+        if other and is_near_copy(digest, other):
+            return one.label
+    return ""

@@ -1,0 +1,127 @@
+"""The one way that verdicts reach history.
+
+Contract: delivery never waits for the store, so its verdicts wait here and a thread writes them.
+While the store is locked or full they stay here, up to a limit. None is lost without a log line.
+"""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Final, NamedTuple
+
+from mailfilter.errors import MailfilterError
+from mailfilter.filter.judgement import Judgement
+from mailfilter.message.digest import Digest
+from mailfilter.store import history, messages
+from mailfilter.store.database import Database
+from mailfilter.store.history import Event
+from mailfilter.text import printable
+
+# Long enough to gather several in a burst, and over before a command could ask for them.
+GATHER_SECONDS: Final = 0.02
+RETRY_SECONDS: Final = 1.0
+# Each holds an excerpt of some 10 KB.
+MAX_WAITING: Final = 2000
+
+log: Final = logging.getLogger(__name__)
+
+
+class Judged(NamedTuple):
+    time: float
+    user: str
+    via: str
+    digest: Digest
+    judgement: Judgement
+
+
+class Recorder:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._waiting: deque[Judged] = deque()
+        self._wanted, self._closing = threading.Event(), threading.Event()
+        self._starting = threading.Lock()
+        self._thread: threading.Thread | None = None
+
+    def record(self, verdicts: Sequence[Judged], *, later: bool = False) -> None:
+        """Unless `later`, now and as part of the caller's transaction."""
+        for _, _, via, digest, judged in verdicts:
+            note = judged.rule or judged.category
+            log_decision(via, f"{judged.verdict} {judged.points:.1f}", digest, note)
+        if not later:
+            with self._db.writing(durable=False):
+                self._write(verdicts)
+        elif len(self._waiting) >= MAX_WAITING:
+            log.error("that verdict is left out of history: too many are waiting for the store")
+        else:
+            self._waiting += verdicts
+            self._wanted.set()
+            with self._starting:
+                if self._thread is None:
+                    self._thread = threading.Thread(target=self._run, name="history", daemon=True)
+                    self._thread.start()
+
+    def flush(self) -> None:
+        """Write what is waiting, as part of the caller's transaction if there is one."""
+        if self._waiting:
+            with self._db.writing(durable=False):
+                verdicts = [self._waiting.popleft() for _ in range(len(self._waiting))]
+                self._db.until_commit(self._returned_on_rollback(verdicts))
+                self._write(verdicts)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._wanted.set()
+        if self._thread:
+            self._thread.join()
+        try:
+            self.flush()
+        except MailfilterError as error:
+            log.error("verdicts left out of history: %d, since %s", len(self._waiting), error)
+
+    def _run(self) -> None:
+        trouble = ""
+        while self._wanted.wait():
+            if self._closing.wait(RETRY_SECONDS if trouble else GATHER_SECONDS):
+                return
+            self._wanted.clear()
+            try:
+                self.flush()
+                trouble = ""
+            except Exception as error:
+                if str(error) != trouble:
+                    is_bug = not isinstance(error, MailfilterError)
+                    log.error("history has to wait: %s", error, exc_info=is_bug)
+                trouble = str(error)
+            if trouble or self._closing.is_set():
+                self._wanted.set()
+
+    @contextmanager
+    def _returned_on_rollback(self, verdicts: Sequence[Judged]) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._waiting.extendleft(reversed(verdicts))
+            self._wanted.set()
+            raise
+
+    def _write(self, verdicts: Sequence[Judged]) -> None:
+        events, latest = [], []
+        for time, user, via, digest, judged in verdicts:
+            ((message, _),) = messages.remember(self._db, user, [digest], time)
+            details = (judged.rule or judged.category, judged.points, judged.probability)
+            events.append(
+                Event(time, user, "verdict", message, judged.verdict, None, via, *details)
+            )
+            # A model that is not ready doubts everything, which says nothing of the message.
+            if judged.ready or judged.verdict == "spam":
+                latest.append((judged.verdict, judged.points, time, message))
+        history.record(self._db, events)
+        messages.set_verdicts(self._db, latest)
+
+
+def log_decision(via: str, decision: str, digest: Digest, note: str | None = None) -> None:
+    if log.isEnabledFor(logging.INFO):
+        about = printable(f"{digest.message_id or '<no id>'} from {digest.sender or 'nobody'}")
+        log.info("%s: %s%s: %s", via, decision, f" ({note})" if note else "", about)

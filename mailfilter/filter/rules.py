@@ -1,0 +1,113 @@
+"""From a score and facts to a verdict. Pure; docs/accuracy.md lists the rules in their order."""
+
+from collections.abc import Collection
+from typing import Final, NamedTuple
+
+from mailfilter.config.settings import without_tag
+from mailfilter.filter.judgement import Judgement, Verdict
+from mailfilter.filter.scale import Scale
+from mailfilter.message.digest import Digest
+from mailfilter.store.senders import Standing
+
+SEVERAL_HAM_LESSONS: Final = 3
+# Twice could still be two slips.
+TIMES_TO_GIVE_UP_ON_A_SENDER: Final = 3
+
+
+class SenderLists(NamedTuple):
+    own: Collection[str] = ()
+    """The user's own addresses."""
+    allow: Collection[str] = ()
+    block: Collection[str] = ()
+
+
+class Facts(NamedTuple):
+    """All that bears on a verdict besides the score."""
+
+    digest: Digest
+    standing: Standing = Standing()
+    lists: SenderLists = SenderLists()
+    copied_label: str = ""
+    """The user's label for a message of which this is a near-copy."""
+
+    @property
+    def may_be_forged(self) -> bool:
+        digest = self.digest
+        return digest.authentication == "fail" or without_tag(digest.sender) in self.lists.own
+
+
+def decide(score: float, scale: Scale, facts: Facts) -> Judgement:
+    probability, margin = scale.probability(score), scale.margin(score)
+    by_score: Verdict = "spam" if margin >= 0 else "unsure" if probability >= 0.5 else "ham"
+    verdict, rule = _overruled(by_score, scale, facts)
+    rule = None if verdict == by_score else rule
+    return Judgement(verdict, probability, score, scale.threshold, margin, scale.ready, rule)
+
+
+def _overruled(verdict: Verdict, scale: Scale, facts: Facts) -> tuple[Verdict, str | None]:
+    if label := facts.standing.own_label:
+        return "spam" if label == "spam" else "ham", f"you said that this message is {label}"
+    if entry := _listed(facts):
+        return entry, f"the sender is on your {'allow' if entry == 'ham' else 'block'} list"
+    if facts.copied_label == "ham" and not facts.may_be_forged:
+        return "ham", "a near-copy of mail that you said is ham"
+
+    rule = None
+    if facts.copied_label == "spam":
+        verdict, rule = "spam", "a near-copy of mail that you junked"
+    elif _is_given_up_on(facts):
+        verdict, rule = "spam", "you keep junking this sender's mail"
+    elif verdict == "spam" and not scale.ready:
+        return "unsure", "too few lessons to judge safely"
+    if verdict == "spam" and (reason := protection(facts)):
+        return "unsure", reason
+    return verdict, rule
+
+
+def protection(facts: Facts) -> str | None:
+    """Why this message is at worst unsure, if it is."""
+    standing = facts.standing
+    if _listed(facts) == "ham":
+        return "the sender is on your allow list"
+    if facts.may_be_forged or _junked_at(standing) > standing.rescued_at:
+        return None
+    if standing.is_reply:
+        return "a reply to your own message"
+    if standing.written_to:
+        return "you have written to this sender"
+    if standing.rescued_at:
+        return "you rescued mail from this sender"
+    if facts.digest.authentication == "pass" and standing.authenticated_ham >= SEVERAL_HAM_LESSONS:
+        return "an authenticated sender whose mail you keep"
+    return None
+
+
+def _junked_at(standing: Standing) -> float:
+    # Where real mail from the address is authenticated, mail that is not is a forgery.
+    return standing.authenticated_junked_at if standing.authenticated_ham else standing.junked_at
+
+
+def _is_given_up_on(facts: Facts) -> bool:
+    """The model alone would take long to turn against a newsletter that the user used to keep."""
+    standing = facts.standing
+    return (
+        standing.said == "spam"
+        and standing.times_said >= TIMES_TO_GIVE_UP_ON_A_SENDER
+        and _junked_at(standing) > standing.ham_at
+        and not (standing.written_to or without_tag(facts.digest.sender) in facts.lists.own)
+    )
+
+
+def _listed(facts: Facts) -> Verdict | None:
+    """The most specific entry decides: the address, then its domain, then each parent domain."""
+    sender, (_, allow, block) = facts.digest.sender, facts.lists
+    if not (allow or block):
+        return None
+    levels = facts.digest.sender_domain.split(".")
+    domains = (".".join(levels[start:]) for start in range(len(levels)))
+    for name in (sender, without_tag(sender), *domains):
+        if name in allow:
+            return None if facts.may_be_forged else "ham"
+        if name in block:
+            return "spam"
+    return None
