@@ -95,7 +95,7 @@ def _tracked(label: str, digest: Digest, now: float) -> Tracked:
         "0" * 8,
         now,
         now,
-        copies=(Copy(role, int(digest.identity, 16), 0),),
+        copies=(Copy(role, int(digest.identity.partition(".")[0], 16), 0),),
     )
 
 

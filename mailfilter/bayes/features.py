@@ -133,7 +133,8 @@ def vocabulary(digests: Iterable[Digest]) -> tuple[list[str], Slots]:
 
 def _texts(digest: Digest) -> tuple[tuple[bytes, bytes, bytes, bytes], bytes]:
     """Keyed lines for the text, headers, sender and ending, and the bytes of the opening."""
-    text, subject = fold(digest.text), fold(digest.subject)
+    read = digest.text if len(digest.text) <= 4000 else digest.text[:3000] + digest.text[-1000:]
+    text, subject = fold(read), fold(digest.subject)
     extras = (
         ("link", digest.links),
         ("markup", digest.markup),

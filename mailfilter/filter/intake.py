@@ -16,7 +16,7 @@ from mailfilter.config.settings import Kind
 from mailfilter.filter.batch import BATCH_SIZE, Batch, batched
 from mailfilter.message.files import STANDARD_INPUT, File, Mail, Skipped, read_file
 from mailfilter.message.parse import parse
-from mailfilter.message.wrappers import unwrap
+from mailfilter.message.wrappers import originals
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -112,7 +112,8 @@ def _do_job(job: tuple[list[Tagged], Kind, bool]) -> list[Intake]:
             if isinstance(part, Skipped):
                 skipped.append(part)
             else:
-                read.append((parse(unwrap(part.raw) if for_teaching else part.raw), part.name, tag))
+                raws = originals(part.raw) if for_teaching else [part.raw]
+                read += [(parse(raw), part.name, tag) for raw in raws]
     intakes = [Intake(None, (), (), skipped)] if skipped else []
     for group in batched(read):
         digests, names, tags = zip(*group, strict=True)

@@ -11,7 +11,7 @@ from mailfilter.filter.batch import batched
 from mailfilter.imap.session import Session, is_refusal
 from mailfilter.imap.state import Fetched
 from mailfilter.message.parse import parse
-from mailfilter.message.wrappers import unwrap
+from mailfilter.message.wrappers import unwrap_report
 from mailfilter.text import printable
 
 # With the limit on each message, this bounds memory at about 20 MB.
@@ -53,7 +53,7 @@ class Downloader:
                     )
                     continue
                 mail = Fetched(uid, marks, date, parse(raw))
-                if (original := unwrap(raw)) is not raw and not may_be_judged(mail):
+                if (original := unwrap_report(raw)) is not raw and not may_be_judged(mail):
                     mail = mail._replace(
                         digest=parse(original)._replace(identity=mail.digest.identity)
                     )

@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 from mailfilter.config.settings import Account
 from mailfilter.errors import ConfigError
 from mailfilter.imap.state import INBOX
-from mailfilter.message.folders import KNOWN_NAMES, NOT_WANTED_MAIL, Role, role_by_name
+from mailfilter.message.folders import KNOWN_NAMES, NOT_WANTED_MAIL, Role, plain_name, role_by_name
 
 _BY_FLAG: Final = {
     "\\junk": Role.JUNK,
@@ -67,7 +67,7 @@ def lay_out(listing: Sequence[Listed], account: Account) -> Layout:
 
     likeliest = sorted(
         (f for f in places if named.get(f.name) is Role.JUNK),
-        key=lambda folder: KNOWN_NAMES[Role.JUNK].index(_levels(folder)[-1].lower()),
+        key=lambda folder: KNOWN_NAMES[Role.JUNK].index(plain_name(_levels(folder)[-1])),
     )
     candidates = (*chosen, *flagged, *(folder.name for folder in likeliest))
     junk = next((name for name in candidates if roles.get(name) is Role.JUNK), None)

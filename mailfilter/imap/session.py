@@ -21,7 +21,7 @@ from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
 from mailfilter.imap.roles import Listed
 from mailfilter.imap.state import DELETED, ENDORSED, INBOX, JUNK_KEYWORD, NOT_JUNK, SEEN
-from mailfilter.message.parse import READ_LIMIT
+from mailfilter.message.framing import READ_LIMIT
 from mailfilter.text import printable
 
 SILENCE_SECONDS: Final = 45.0

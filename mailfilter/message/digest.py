@@ -1,17 +1,14 @@
 """What the filter keeps of a message: a size-capped excerpt that no tokenizer has touched."""
 
-import re
 import threading
-from typing import Final, Literal, NamedTuple, cast
+from typing import Final, NamedTuple
 
 import zstandard
 
-Authentication = Literal["pass", "fail", "none"]
+from mailfilter.message.authentication import Authentication, authenticate
+from mailfilter.message.links import host_of
 
 _SEPARATOR: Final = "\0"
-_COMMENT_OR_QUOTED: Final = re.compile(r'"[^"]*"|\([^()]*\)')
-_DMARC: Final = re.compile(r"(?:^|;)\s*dmarc\s*=\s*(pass|fail)\b([^;]*)")
-_DMARC_DOMAIN: Final = re.compile(r"header\.from\s*=\s*([^\s;]+)")
 
 
 class _Codecs(threading.local):
@@ -26,7 +23,7 @@ _codecs: Final = _Codecs()
 
 
 class Digest(NamedTuple):
-    """Every field is text without NUL. The order is part of the store's format."""
+    """Every field is text without NUL. The order is part of the store's format: only append."""
 
     identity: str = ""
     message_id: str = ""
@@ -36,11 +33,11 @@ class Digest(NamedTuple):
     headers: str = ""
     """A `name value` line per header, decoded, without other filters' verdicts."""
     text: str = ""
-    """What a reader sees. Of a long text, the start and the end."""
+    """What a reader sees. Of a long text, the start, the end and stretches between."""
     hidden: str = ""
     """The start of the text that HTML hides from the reader."""
     links: str = ""
-    """Link and image addresses, one a line."""
+    """Link and image addresses without their schemes, one a line."""
     parts: str = ""
     """A `type name` line per MIME part."""
     markup: str = ""
@@ -48,9 +45,15 @@ class Digest(NamedTuple):
     defects: str = ""
     """Words for what was malformed."""
     authentication_results: str = ""
-    """The topmost such header, which is the only one that the user's own server wrote."""
+    """The topmost such header, whoever wrote it."""
     measures: str = ""
     """`name=number` words, counted before any field was cut."""
+    sender_name: str = ""
+    """The display name of From, decoded."""
+    trace: str = ""
+    """The hops and all Authentication-Results, in order. See `trace.py`."""
+    reply_to: str = ""
+    """The first Reply-To address, in lower case."""
 
     def header(self, name: str) -> list[str]:
         """The kept values of a header, topmost first. `name` is in lower case."""
@@ -69,16 +72,13 @@ class Digest(NamedTuple):
 
     @property
     def authentication(self) -> Authentication:
-        """The DMARC result for the From address."""
-        # Senders choose what comments and quoted strings say, so those never count.
-        results = _DMARC.findall(_COMMENT_OR_QUOTED.sub("", self.authentication_results.lower()))
-        if not results:
-            return "none"
-        result, detail = min(results)  # "fail" sorts first
-        domain = _DMARC_DOMAIN.search(detail)
-        if result == "pass" and domain and not f".{self.sender_domain}".endswith(f".{domain[1]}"):
-            return "none"
-        return cast(Authentication, result)
+        """Whether the From address is genuine, with no knowledge of the user's server."""
+        return authenticate(self).overall
+
+    @property
+    def link_hosts(self) -> list[str]:
+        """Each once, in order. A wrapped link gives its target's and then its wrapper's."""
+        return list(dict.fromkeys(filter(None, map(host_of, self.links.split("\n")))))
 
     def pack(self) -> bytes:
         return _codecs.compress(_SEPARATOR.join(self).encode())

@@ -13,22 +13,30 @@ from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from typing import BinaryIO, Final, NamedTuple, cast
 
-from mailfilter.message.folders import NOT_WANTED_MAIL, role_by_name
-from mailfilter.message.parse import READ_LIMIT, normalise
+from mailfilter.message.charsets import header_text
+from mailfilter.message.folders import NOT_WANTED_MAIL, name_on_disk, role_by_name
+from mailfilter.message.framing import READ_LIMIT, normalise
 
 STANDARD_INPUT: Final = "-"
 
 _BLOCK_BYTES: Final = 1 << 20
-_MAX_SEPARATOR_BYTES: Final = 600
+_MAX_SEPARATOR_BYTES: Final = 700
+_LABELS_WITHIN_BYTES: Final = 16 * 1024
 _GZIP_MAGIC: Final = b"\x1f\x8b"
 # Writers do not all quote "From " in bodies, so a separator must also look like one.
 _SEPARATOR: Final = re.compile(
-    rb"\nFrom (?:\S{0,200}|[^\n]{0,300}\d:\d\d[^\n]{0,40}?) ?\r?\n(?=[!-9;-~]{1,100}:)"
+    rb"From (?<=[\r\n]From )(?:\S{0,200}|[^\r\n]{0,300}\d:\d\d[^\r\n]{0,40}?) ?(?:\r\n?+|\n)"
+    # Thunderbird's exports keep its own separator, quoted, under the new one.
+    rb"(?=(?:>From [^\r\n]{0,100}[\r\n]{1,2})?[!-9;-~]{1,100}(?::|(?<=From)[ \t]{1,9}:))"
 )
-_MBOX_START: Final = re.compile(rb"(?:\xef\xbb\xbf)?\s*From ")
+_MBOX_START: Final = re.compile(rb"(?:\xef\xbb\xbf)?\s*From (?![ \t]*:)")
+_USUAL_HEADER: Final = (
+    rb"(?:received|return-path|from|to|subject|date|message-id|mime-version|content-type)[ \t]*+:"
+)
 _MAIL_START: Final = re.compile(
-    rb"(?:[!-9;-~]+ ?:.*+\n(?:.++\n)*?)??"
-    rb"(?:received|return-path|from|to|subject|date|message-id|mime-version|content-type) ?:",
+    rb"(?:[!-9;-~]++[ \t]*+:.*+\n(?:.++\n)*?)??%b"
+    # After a stray first line it takes two headers to tell mail from other text.
+    rb"|(?:.++\n){1,9}?%b.*+\n(?:.++\n){0,30}?%b" % ((_USUAL_HEADER,) * 3),
     re.I,
 )
 _STRAY: Final = re.compile(
@@ -36,8 +44,9 @@ _STRAY: Final = re.compile(
     r"|cyrus\..*|thumbs\.db|desktop\.ini|.*\.(?:msf|plist|dat|emlxpart|lock)|.*:2,[A-Z]*T[a-z]*",
     re.I,
 )
-_THUNDERBIRD_DELETED: Final = re.compile(rb"\nX-Mozilla-Status: \w{3}[89a-fA-F]\r?\n")
-_GMAIL_LABELS: Final = re.compile(rb"\nX-Gmail-Labels: ([^\r\n]*)")
+_THUNDERBIRD_DELETED: Final = re.compile(rb"\nX-Mozilla-Status: \w{3}[89a-fA-F]\n")
+_GMAIL_LABELS: Final = re.compile(rb"\nX-Gmail-Labels:(.*+(?:\n[ \t].*+)*+)", re.I)
+_LABEL: Final = re.compile(r'\s*+"[^"]*+"|[^,]++')
 _TEXT_HEADER: Final = b"Content-Type: text/plain; charset=utf-8\n\n"
 
 
@@ -114,7 +123,7 @@ def _walk(folder: str, accept: Accept) -> Iterator[File | Skipped]:
                 continue
         elif not entry.is_file() or _STRAY.fullmatch(entry.name):
             continue
-        if accept is Accept.WANTED_MAIL and _names_unwanted(entry.name.split(".")):
+        if accept is Accept.WANTED_MAIL and _is_unwanted_folder(entry):
             yield Skipped(entry.path, "not a folder of wanted mail", is_error=False)
         elif entry.is_dir():
             yield from _walk(entry.path, accept)
@@ -122,10 +131,14 @@ def _walk(folder: str, accept: Accept) -> Iterator[File | Skipped]:
             yield File(entry.path, accept, named=False)
 
 
-def _names_unwanted(names: list[str]) -> bool:
+def _is_unwanted_folder(entry: os.DirEntry[str]) -> bool:
+    names = name_on_disk(entry.name).split(".")
     # A number or "eml" marks a single message, whatever else its name says.
-    if names[-1] in ("eml", "txt") or names[-1].isdigit():
-        return False
+    is_message = not entry.is_dir() and (names[-1] in ("eml", "txt") or names[-1].isdigit())
+    return not is_message and _any_unwanted(names)
+
+
+def _any_unwanted(names: Iterable[str]) -> bool:
     return any(role_by_name(name) in NOT_WANTED_MAIL for name in names)
 
 
@@ -145,12 +158,17 @@ def _read_stream(stream: BinaryIO, file: File) -> Iterator[Mail | Skipped]:
     messages = _split_mbox(start, stream)
     first, second = next(messages), next(messages, None)
     if second is None:
-        yield Mail(file.path, first)
+        if _has_unwanted_label(_head(first), file.accept):
+            yield Skipped(file.path, "it is labelled as unwanted mail", is_error=False)
+        else:
+            yield Mail(file.path, first)
         return
     for number, raw in enumerate(
         (item for part in ((first, second), messages) for item in part), 1
     ):
-        if not _is_left_out(raw[:2000], file.accept):
+        head = _head(raw)
+        # Thunderbird keeps a message that was moved away until the folder is compacted.
+        if not (_THUNDERBIRD_DELETED.search(head) or _has_unwanted_label(head, file.accept)):
             yield Mail(f"{file.path}:{number}", raw)
 
 
@@ -158,12 +176,16 @@ def _is_in_maildir(path: str) -> bool:
     return path.rpartition("/")[0].endswith(("/cur", "/new"))
 
 
-def _is_left_out(head: bytes, accept: Accept) -> bool:
-    # Thunderbird keeps a message that was moved away in the file until the folder is compacted.
-    if _THUNDERBIRD_DELETED.search(head):
-        return True
+def _head(raw: bytes) -> bytes:
+    return b"\n%b\n" % normalise(raw[:_LABELS_WITHIN_BYTES]).partition(b"\n\n")[0]
+
+
+def _has_unwanted_label(head: bytes, accept: Accept) -> bool:
     labels = _GMAIL_LABELS.search(head) if accept is Accept.WANTED_MAIL else None
-    return labels is not None and _names_unwanted(labels[1].decode(errors="replace").split(","))
+    if labels is None:
+        return False
+    names = _LABEL.findall(header_text(labels[1].decode("latin-1")))
+    return _any_unwanted(level for name in names for level in name.strip('" ').split("/"))
 
 
 def _is_mail(raw: bytes) -> bool:
@@ -191,10 +213,10 @@ def _split_mbox(buffer: bytes, stream: BinaryIO) -> Iterator[bytes]:
         buffer += block
         position = 0
         for separator in _SEPARATOR.finditer(buffer):
-            message = kept + buffer[position : separator.start() + 1]
+            message = kept + buffer[position : separator.start()]
             if message.strip(b"\xef\xbb\xbf\r\n"):
                 yield message[:READ_LIMIT]
-            kept, position = b"", separator.start() + 1
+            kept, position = b"", separator.start()
         if not block:
             yield (kept + buffer[position:])[:READ_LIMIT]
             return

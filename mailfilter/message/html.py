@@ -1,136 +1,239 @@
 """HTML to what a reader sees, what is hidden from them, and where it links."""
 
 import re
-from itertools import islice
-from typing import Final, NamedTuple
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import Final
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-# Tree building is quadratic in the depth of nesting, which the number of tags bounds.
-MAX_TAGS: Final = 5000
+from mailfilter.message.appearance import MAX_DECLARATIONS, Look, Rendering, render
+from mailfilter.message.cascade import sheet_declarations
+from mailfilter.message.css import Declaration, read_style
+from mailfilter.message.css_values import attribute_colour
+from mailfilter.message.page import Allowance, Page
+
 # The HTML standard copies every unclosed formatting tag into each new paragraph, which can take
-# memory of the number of tags times the length. Past this, they are read as plain spans.
+# memory of the number of tags times the length. Past this, they get names that it does not know.
 MAX_TAGS_TIMES_LENGTH: Final = 10_000_000
-MAX_LINKS: Final = 40
-MAX_HIDING_RULES: Final = 20
-MAX_SUSPECTS: Final = 400
 MARKUP_TAGS: Final = 60
-# White lettering on a button or banner is short. Padding is not.
-MIN_CAMOUFLAGED_CHARS: Final = 200
 
-_BLOCK_TAG: Final = re.compile(
-    r"<(?=/?+(?ai:br|p|div|t[dhr]|li|h[1-6r]|table|center|blockquote|option|pre|img)\b)"
-)
-_FORMATTING: Final = r"(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])"
-_FORMATTING_START: Final = re.compile(f"<(?ai:{_FORMATTING})")
-_FORMATTING_END: Final = re.compile(f"</(?ai:{_FORMATTING})")
+_FORMATTING: Final = r"(?ai:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)"
+_FORMATTING_TAG: Final = re.compile(rf"(</?{_FORMATTING})(?=[\s/>])")
+_FORMATTING_SELECTOR: Final = re.compile(rf"^{_FORMATTING}(?![\w-])")
 _START_TAG: Final = re.compile(r"<([a-z][^<>]{0,60})")
-_GONE: Final = re.compile(
-    r"display\s*:\s*none|visibility\s*:\s*hidden|opacity\s*:\s*0(?:\.0\d*)?(?![.\d])"
-    r"|(?:left|top|text-indent)\s*:\s*-\d{4}"
+_ANY_MARKUP: Final = re.compile(
+    r"<!--.*?(?:-->|\Z)|<(style|script)\b.*?(?:</\1\s*>|\Z)|<[a-z/!?][^>]*+>?", re.I | re.S
 )
-_COLLAPSED: Final = re.compile(r"(?<!line-)(?:height|width)\s*:\s*[01](?:px)?(?![.\w%])")
-_TINY: Final = re.compile(r"font-size\s*:\s*(?:0(?![.\d])|[012](?:\.\d+)?p[xt])")
-_WHITE: Final = r"(?:white|#?f[c-f]f[c-f]f[c-f]|#fff|rgb\(255,\s*255,\s*255\))(?!\w)"
-_PALE: Final = re.compile(rf"(?<!-)color\s*:\s*(?:{_WHITE}|transparent)")
-_BACKDROP: Final = re.compile(rf"background(?:-color|-image)?\s*:\s*+(?!{_WHITE})")
-_CONDITIONAL_RULES: Final = re.compile(r"@media[^{}@]*+\{(?:[^{}]*+\{[^{}]*+\})*")
-_SIMPLE_SELECTOR: Final = re.compile(r"[a-z]*[.#][a-zA-Z_][\w-]*", re.A)
+_DOCTYPE: Final = re.compile(r"\s*+<!doctype", re.I)
 
-
-class Page(NamedTuple):
-    text: str
-    hidden: str
-    links: list[str]
-    """The first few."""
-    link_count: int
-    markup: str
-
-
-def read_html(source: str) -> Page:
-    tags = source.count("<")
-    if tags > MAX_TAGS:
-        source = "<".join(source.split("<", MAX_TAGS)[:MAX_TAGS])
-    markup = " ".join(_START_TAG.findall(source[:4000].lower())[:MARKUP_TAGS])
-    if tags * len(source) > MAX_TAGS_TIMES_LENGTH:
-        source = _FORMATTING_END.sub("</span", _FORMATTING_START.sub("<span", source))
-    # Block tags part words. Inline ones, as in "pi<b>ll</b>s", do not.
-    tree = LexborHTMLParser(_BLOCK_TAG.sub(" <", source))
-    linking = tree.css("a[href],span[href],img[src],form[action]")
-    attributes = (node.attrs for node in linking[:MAX_LINKS])
-    links = [
-        found.get("href") or found.get("src") or found.get("action") or "" for found in attributes
+# Block tags part words. Inline ones, as in "pi<b>ll</b>s", do not.
+_BLOCKS: Final = frozenset(
+    [
+        "address",
+        "article",
+        "aside",
+        "blockquote",
+        "body",
+        "br",
+        "button",
+        "caption",
+        "center",
+        "dd",
+        "details",
+        "div",
+        "dl",
+        "dt",
+        "fieldset",
+        "figcaption",
+        "figure",
+        "footer",
+        "form",
+        "h1",
+        "h2",
+        "h3",
+        "h4",
+        "h5",
+        "h6",
+        "header",
+        "hr",
+        "html",
+        "img",
+        "legend",
+        "li",
+        "main",
+        "marquee",
+        "nav",
+        "ol",
+        "option",
+        "p",
+        "pre",
+        "section",
+        "summary",
+        "table",
+        "td",
+        "text",
+        "textarea",
+        "th",
+        "tr",
+        "ul",
     ]
-    selectors = _hiding_selectors(" ".join(node.text() for node in tree.tags("style")))
-    tree.strip_tags(["script", "style", "title", "template"])
-    hidden = []
-    for node in _hidden_nodes(tree, selectors):
-        hidden.append(node.text())
-        node.decompose(recursive=False)
-    return Page(
-        tree.body.text() if tree.body else "", " ".join(hidden), links, len(linking), markup
-    )
+)
+_NEVER_SHOWN: Final = frozenset(
+    [
+        "-comment",
+        "script",
+        "style",
+        "title",
+        "template",
+        "iframe",
+        "noembed",
+        "noframes",
+        "datalist",
+        "desc",
+        "metadata",
+    ]
+)
+_LINK_ATTRIBUTES: Final = {"a": "href", "area": "href", "img": "src", "form": "action"}
+_TABLE_PARTS: Final = frozenset(("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th"))
+_GONE: Final = Declaration("display", "none")
+_BY_TAG: Final = {
+    **dict.fromkeys(("small", "sub", "sup"), Declaration("font-size", "smaller")),
+    "big": Declaration("font-size", "larger"),
+    "h1": Declaration("font-size", "2em"),
+    "h2": Declaration("font-size", "1.5em"),
+    "mark": Declaration("background", "yellow"),
+}
+_USUAL_SIZE: Final = Declaration("font-size", "medium")
+_IMPORTANCE: Final = attrgetter("is_important")
+_LINK_COLOUR: Final = "#0000ee"
+_HAVE_DEFAULTS: Final = frozenset(
+    {*_BY_TAG, "a", "font", "body", "table", "dialog", "details", "summary"}
+)
 
 
-def _hiding_selectors(sheet: str) -> list[str]:
-    """Class and id selectors that hide text on every screen."""
-    selectors: list[str] = []
-    for rule in _CONDITIONAL_RULES.sub("", sheet).split("}"):
-        names, _, style = rule.rpartition("{")
-        if _GONE.search(style.lower()) or _TINY.search(style.lower()):
-            selectors += filter(_SIMPLE_SELECTOR.fullmatch, map(str.strip, names.split(",")))
-    return selectors[:MAX_HIDING_RULES]
+def read_html(source: str, allowance: Allowance) -> Page:
+    markup = " ".join(_START_TAG.findall(source[:4000].lower())[:MARKUP_TAGS])
+    tags, surplus = source.count("<"), ""
+    if tags > allowance.tags:
+        # Or a heap of empty tags would hide what follows it.
+        tags = allowance.tags
+        rest = source.split("<", tags + 1)[-1]
+        source = source[: -len(rest) - 1]
+        surplus = _flat_text(f"<{rest}")
+    allowance.tags -= tags
+    if not tags:
+        return Page(_flat_text(source) + surplus, markup=markup)
+    is_renamed = tags * len(source) > MAX_TAGS_TIMES_LENGTH
+    if is_renamed:
+        pieces = _FORMATTING_TAG.split(source)
+        pieces[1::2] = [f"{name}-" for name in pieces[1::2]]
+        source = "".join(pieces)
+    tree = LexborHTMLParser(source)
+    sheets = sheet_declarations(tree, tags, allowance, _FORMATTING_SELECTOR if is_renamed else None)
+    reader = _Reader(sheets, has_quirks=not _DOCTYPE.match(source))
+    reader.read(tree.root)
+    text = "".join(reader.shown) + surplus
+    return Page(text, " ".join(reader.hidden), reader.links + reader.hidden_links, markup)
 
 
-def _hidden_nodes(tree: LexborHTMLParser, selectors: list[str]) -> list[LexborNode]:
-    """Innermost first, so that no node is used after its parent has been removed."""
-    nodes = tree.css(",".join(["[style],[hidden],[color]", *selectors]))
-    # Generated mail repeats a few styles hundreds of times, so each is looked at once.
-    styles = [node.attrs.get("style") for node in nodes]
-    suspect = {style for style in set(styles) if not style or _concealment(style.lower())}
-    by_rule = {node.mem_id for node in tree.css(",".join(["[hidden]", *selectors]))}
-    found = {}
-    suspects = (
-        node
-        for node, style in zip(nodes, styles, strict=True)
-        if style in suspect or (by_rule and node.mem_id in by_rule)
-    )
-    for node in islice(suspects, MAX_SUSPECTS):
-        concealment = "gone" if node.mem_id in by_rule else _concealment(_style(node))
-        if concealment and node.tag not in ("html", "body") and _is_unreadable(node, concealment):
-            found[node.mem_id] = node
-    return list(reversed(found.values()))
+def _flat_text(source: str) -> str:
+    """With no regard to styles."""
+    text = _ANY_MARKUP.sub(" ", source)
+    return LexborHTMLParser(text.replace("<", "&lt;")).text() if "&" in text else text
 
 
-def _style(node: LexborNode) -> str:
-    attributes = node.attributes
-    style = attributes.get("style") or ""
-    if "color" in attributes:
-        style += f";color:{attributes['color']}"
-    if "bgcolor" in attributes:
-        style += f";background:{attributes['bgcolor']}"
-    return style.lower()
+class _Reader:
+    def __init__(self, sheets: Mapping[int, Sequence[Declaration]], has_quirks: bool) -> None:
+        self._sheets, self._has_quirks = sheets, has_quirks
+        self._link_colour = _LINK_COLOUR
+        self.shown: list[str] = []
+        self.hidden: list[str] = []
+        self.links: list[str] = []
+        self.hidden_links: list[str] = []
+
+    def read(self, node: LexborNode | None) -> None:
+        """Without recursion, since the nesting is the sender's choice."""
+        show = self.shown.append
+        look, is_readable = Look(), True
+        above: list[tuple[LexborNode | None, Look, bool, bool]] = []
+        while node is not None or above:
+            if node is None:
+                node, look, is_readable, parts_words = above.pop()
+                if parts_words:
+                    show(" ")
+                continue
+            tag = node.tag or "-comment"
+            if tag == "-text":
+                text = node.text_content or ""
+                if is_readable:
+                    show(text)
+                elif not text.isspace():
+                    self.hidden.append(text)
+                elif not look.is_gone:
+                    show(" ")
+            elif tag not in _NEVER_SHOWN:
+                inner, inner_is_readable, parts_words = self._enter(node, tag, look, is_readable)
+                parts_words = parts_words and not inner.is_gone
+                if parts_words:
+                    show(" ")
+                above.append((node.next, look, is_readable, parts_words))
+                node, look, is_readable = node.first_child, inner, inner_is_readable
+                continue
+            node = node.next
+
+    def _enter(self, node: LexborNode, tag: str, look: Look, is_readable: bool) -> Rendering:
+        tag = tag.removesuffix("-")
+        attributes = node.attributes
+        declarations = self._implied(tag, attributes)
+        if self._sheets:
+            declarations += self._sheets.get(node.mem_id, ())
+        if style := attributes.get("style"):
+            declarations += read_style(style)
+        if declarations:
+            declarations.sort(key=_IMPORTANCE)
+            rendering = render(look, tag in _BLOCKS, _strongest(declarations))
+        else:
+            rendering = Rendering(look, is_readable, tag in _BLOCKS)
+        if tag in _LINK_ATTRIBUTES and (link := attributes.get(_LINK_ATTRIBUTES[tag])):
+            (self.hidden_links if rendering.look.is_gone else self.links).append(link)
+        elif tag == "meta" and (attributes.get("http-equiv") or "").lower() == "refresh":
+            self.links.append((attributes.get("content") or "").partition("=")[2].strip("'\" "))
+        return rendering
+
+    def _implied(self, tag: str, attributes: Mapping[str, str | None]) -> list[Declaration]:
+        """What the tag and its old-fashioned attributes stand for."""
+        implied = [_GONE] if "hidden" in attributes else []
+        if tag in _TABLE_PARTS:
+            if fill := attributes.get("bgcolor"):
+                implied.append(Declaration("background-color", attribute_colour(fill)))
+            if attributes.get("background"):
+                implied.append(Declaration("background-image", "url(picture)"))
+        if tag not in _HAVE_DEFAULTS:
+            return implied
+        if tag in _BY_TAG:
+            implied.append(_BY_TAG[tag])
+        elif tag == "a" and "href" in attributes:
+            implied.append(Declaration("color", self._link_colour))
+        elif tag in ("font", "body"):
+            if ink := attributes.get("color" if tag == "font" else "text"):
+                implied.append(Declaration("color", attribute_colour(ink)))
+            if tag == "font" and attributes.get("size"):
+                implied.append(_USUAL_SIZE)  # Even the least of these sizes is readable.
+            if tag == "body":
+                self._link_colour = attribute_colour(attributes.get("link") or _LINK_COLOUR)
+        elif tag == "table" and self._has_quirks:
+            implied.append(_USUAL_SIZE)
+        elif tag in ("dialog", "details") and "open" not in attributes:
+            implied.append(Declaration("visibility", "hidden"))
+        elif tag == "summary":
+            implied.append(Declaration("visibility", "visible"))
+        return implied
 
 
-def _concealment(style: str) -> str:
-    if _GONE.search(style) or ("hidden" in style and _COLLAPSED.search(style)):
-        return "gone"
-    if _TINY.search(style):
-        return "tiny"
-    return "pale" if _PALE.search(style) else ""
-
-
-def _is_unreadable(node: LexborNode, concealment: str) -> bool:
-    if concealment == "gone":
-        return True
-    if concealment == "tiny":
-        # Layouts set a zero size on a cell and a real one on what the cell holds.
-        return all(child.css_first("[style*=font]") is None for child in node.iter())
-    if len(node.text()) < MIN_CAMOUFLAGED_CHARS:
-        return False
-    holder: LexborNode | None = node
-    while holder is not None and holder.is_element_node:
-        if _BACKDROP.search(_style(holder)):
-            return False
-        holder = holder.parent
-    return True
+def _strongest(declarations: list[Declaration]) -> tuple[Declaration, ...]:
+    if len(declarations) > MAX_DECLARATIONS:
+        # Repeating one property must not push out another.
+        declarations = list({item.name: item for item in declarations}.values())
+        declarations.sort(key=lambda item: not item.name.startswith("--"))
+    return tuple(declarations[-MAX_DECLARATIONS:])

@@ -1,19 +1,83 @@
-"""The original message inside a SpamAssassin report."""
+"""The messages inside a forward or a SpamAssassin report.
+
+For teaching only: if it were used in judging, spam could show the filter a decoy.
+"""
 
 import re
 from typing import Final
 
-from mailfilter.message.parse import normalise
+from mailfilter.message.addresses import author
+from mailfilter.message.body import read_body
+from mailfilter.message.excerpt import collapsed
+from mailfilter.message.framing import READ_LIMIT, normalise
+from mailfilter.message.mime import MESSAGE, Part, read_mime
+
+# Room for "This one got through, see below" and a name, but not for a letter.
+MAX_NOTE_CHARS: Final = 120
+MAX_SIGNATURE_CHARS: Final = 500
 
 _ORIGINAL: Final = re.compile(
     rb"\n(--[^\n]{1,100})\nContent-Type: message/rfc822; x-spam-type=original\n(?:[^\n]+\n){0,9}\n"
 )
+_SIGNS_OF_A_MESSAGE: Final = (b"message/", b".eml", b"=2eeml")
+_SIGNATURE: Final = re.compile(r"(?<!\S)--[ \xa0]?\s")
+_BOUNCERS: Final = ("mailer-daemon", "postmaster")
+_SIGNATURES: Final = ("pgp-signature", "pkcs7-signature", "pgp-keys", "vcard")
+
+
+def originals(raw: bytes) -> list[bytes]:
+    """What teaching this mail teaches: the messages that it only forwards, or else itself."""
+    raw = unwrap_report(raw)
+    start = raw[:READ_LIMIT].lower()
+    if not any(sign in start for sign in _SIGNS_OF_A_MESSAGE):
+        return [raw]
+    message = read_mime(raw, verbatim=True)
+    attached = [part.content for part in message.leaves() if part.type == MESSAGE]
+    if attached and all(map(bytes.strip, attached)) and _only_forwards(message):
+        return [unwrap_report(original) for original in attached]
+    return [raw]
 
 
 def unwrap(raw: bytes) -> bytes:
-    """For teaching only: if it were used in judging, spam could show the filter a decoy."""
+    """As `originals`, for callers that teach one message. A forward of several stays whole."""
+    found = originals(raw)
+    return found[0] if len(found) == 1 else raw
+
+
+def unwrap_report(raw: bytes) -> bytes:
+    """Takes off SpamAssassin's wrapper alone."""
     if b"x-spam-type=original" not in raw[:65536]:
         return raw
     report = normalise(raw)
     part = _ORIGINAL.search(report)
     return report[part.end() :].partition(b"\n" + part[1])[0] if part else raw
+
+
+def _only_forwards(message: Part) -> bool:
+    if _is_automatic(message) or any(map(_is_other_attachment, message.leaves())):
+        return False
+    note, *signature = _SIGNATURE.split(read_body(message).text, maxsplit=1)
+    return (
+        len(collapsed(note)) <= MAX_NOTE_CHARS
+        and len(collapsed("".join(signature))) <= MAX_SIGNATURE_CHARS
+        # A pitch fits in a note, with a harmless message attached to take the blame.
+        and "://" not in note
+    )
+
+
+def _is_automatic(message: Part) -> bool:
+    """A bounce, a report or a list's digest."""
+    return (
+        any(part.type in ("multipart/report", "multipart/digest") for part in message.walk())
+        or message.header("return-path").strip() == "<>"
+        or message.header("auto-submitted").strip().lower() not in ("", "no")
+        or bool(message.header("x-failed-recipients"))
+        or any(name in author(message.header("from")).address for name in _BOUNCERS)
+    )
+
+
+def _is_other_attachment(part: Part) -> bool:
+    if part.type == MESSAGE or part.type.endswith(_SIGNATURES):
+        return False
+    is_logo = part.type.startswith("image/") and bool(part.header("content-id"))
+    return not is_logo and (part.is_attachment or not part.type.startswith("text/"))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Final
 
-from mailfilter.message.parse import MAX_HEADER_BYTES
+from mailfilter.message.framing import MAX_HEADER_BYTES
 
 # Forwarding and mailing lists bring a message back too, but for other recipients.
 MAX_PASSES: Final = 4

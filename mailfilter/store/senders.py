@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
+from mailfilter.message.addresses import addresses_in
 from mailfilter.message.digest import Digest
-from mailfilter.message.parse import addresses_in
 from mailfilter.store.database import Database
 
 LATELY_JUNKED: Final = 50
@@ -56,7 +56,7 @@ def note_sent(db: Database, user: str, digests: Iterable[Digest]) -> None:
         for key in (
             *_MESSAGE_ID.findall(digest.message_id),
             *addresses_in(
-                " ".join(digest.header("to") + digest.header("cc") + digest.header("bcc"))
+                ",".join(digest.header("to") + digest.header("cc") + digest.header("bcc"))
             ),
         )
     ]

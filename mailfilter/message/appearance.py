@@ -1,0 +1,240 @@
+"""Whether text can be read, from what its element inherits and declares. In doubt, it can."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Final, NamedTuple
+
+from mailfilter.message.css import MAX_VALUE_CHARS, Declaration
+from mailfilter.message.css_values import USUAL_FONT_SIZE, Colour, colour, pixels, words
+
+# Small print is 8 pixels or more. At 4, letters are specks.
+MAX_UNREADABLE_PIXELS: Final = 4.0
+# By WCAG's ratio, #ddd on white is 1.36, and the palest usual footer, #ccc, is 1.61.
+MIN_CONTRAST: Final = 1.5
+# Red on green is as bright as its ground and still plain to see.
+MIN_COLOUR_DISTANCE: Final = 0.19
+OFF_SCREEN_PIXELS: Final = 500
+MAX_VARIABLES: Final = 30
+# The latest, which are the strongest. It bounds the work and the cache.
+MAX_DECLARATIONS: Final = 40
+
+_FONT_SIZES: Final = {
+    "xx-small": "9px",
+    "x-small": "10px",
+    "small": "13px",
+    "medium": "16px",
+    "large": "18px",
+    "x-large": "24px",
+    "xx-large": "32px",
+    "xxx-large": "48px",
+    "initial": "16px",
+    "smaller": "0.83em",
+    "larger": "1.2em",
+    "inherit": "1em",
+    "unset": "1em",
+}
+_DISPLAY: Final = re.compile(
+    r"none|contents|initial|inherit|unset|revert|list-item"
+    r"|(?:-\w+-)?(?:inline|block|flex|grid|table|flow|box|ruby)[a-z -]*"
+)
+_VARIABLE: Final = re.compile(r"var\(\s*(--[\w-]+)\s*(?:,((?:[^()]|\([^()]*\))*))?\)")
+_FUNCTION: Final = re.compile(r"(\w+)\(([^()]*)\)")
+_NO_COLOUR: Final = Colour(0, 0, 0, 0)
+
+
+class Look(NamedTuple):
+    ink: Colour = Colour(0, 0, 0)
+    ground: Colour | None = Colour(1, 1, 1)
+    """None over a picture, against which any colour may show."""
+    font_size: float = USUAL_FONT_SIZE
+    scale: float = 1.0
+    opacity: float = 1.0
+    has_outline: bool = False
+    is_invisible: bool = False
+    """Unlike being gone, an inner element can undo this."""
+    is_gone: bool = False
+    variables: tuple[tuple[str, str], ...] = ()
+
+
+class Rendering(NamedTuple):
+    look: Look
+    is_readable: bool
+    parts_words: bool
+
+
+@lru_cache(maxsize=2048)
+def render(parent: Look, is_block: bool, declarations: tuple[Declaration, ...]) -> Rendering:
+    """`declarations` are in the cascade's order, weakest first."""
+    variables = dict(parent.variables)
+    variables.update((name, value) for name, value, _ in declarations if name.startswith("--"))
+    ink, size, fill, has_picture = parent.ink, parent.font_size, "", False
+    box: dict[str, str] = {}
+    for name, declared, _ in declarations:
+        value = _substitute(declared, variables)
+        if name in ("color", "-webkit-text-fill-color"):
+            ink = parent.ink if value in ("inherit", "unset") else colour(value) or ink
+        elif name in ("font", "font-size"):
+            size = _font_size(value, parent.font_size, size)
+        elif name.startswith("background"):
+            new_fill, new_picture = _background(value)
+            fill = new_fill or ("" if name == "background" and value == "none" else fill)
+            has_picture = has_picture if name == "background-color" else new_picture
+        elif name != "display" or _DISPLAY.fullmatch(value):
+            box[name] = value
+    if "display" in box:
+        is_block = not box["display"].startswith(("inline", "none", "contents"))
+    is_box = is_block or "-" in box.get("display", "") or box.get("position") == "absolute"
+    visibility = box.get("visibility")
+    paint = ink if fill == "currentcolor" else colour(fill) or _NO_COLOUR
+    look = Look(
+        ink,
+        None if has_picture else _over(paint, parent.ground),
+        size,
+        parent.scale * _scale(box),
+        parent.opacity * _opacity(box),
+        box["text-shadow"] != "none" and _casts_shadow(box["text-shadow"], ink)
+        if "text-shadow" in box
+        else parent.has_outline,
+        visibility in ("hidden", "collapse") or (parent.is_invisible and visibility != "visible"),
+        parent.is_gone or _is_gone(box, is_box),
+        tuple(variables.items())[-MAX_VARIABLES:],
+    )
+    return Rendering(look, _is_readable(look), is_box)
+
+
+def _substitute(value: str, variables: Mapping[str, str]) -> str:
+    for _ in range(3):
+        if "var(" not in value:
+            break
+        value = _VARIABLE.sub(lambda found: variables.get(found[1], found[2] or ""), value)
+        value = value.strip()[:MAX_VALUE_CHARS]
+    return value
+
+
+def _font_size(value: str, inherited: float, otherwise: float) -> float:
+    """Of `font-size`, or of `font`, where the size comes after the weight."""
+    for word in words(value):
+        size = pixels(_FONT_SIZES.get(word, word), inherited, inherited)
+        if size is not None and size >= 0 and not (word.isdigit() and size >= 100):
+            return size
+    return otherwise
+
+
+@lru_cache(maxsize=1024)
+def _background(value: str) -> tuple[str, bool]:
+    """The colour that it names, and whether a picture lies over that."""
+    fill, has_picture = "", False
+    for word in words(value):
+        if "gradient(" in word:
+            stops = [stop for stop in words(word.partition("(")[2][:-1]) if colour(stop)]
+            is_flat = len(set(map(colour, stops))) == 1
+            fill, has_picture = stops[0] if is_flat else fill, has_picture or not is_flat
+        elif word.startswith(("url(", "image-set(")):
+            has_picture = has_picture or bool(word.partition("(")[2].strip("\"') "))
+        elif word == "currentcolor" or (colour(word) and word != "initial"):
+            fill = word
+    return fill, has_picture
+
+
+def _casts_shadow(value: str, ink: Colour) -> bool:
+    return any(shade and shade.alpha and shade != ink for shade in map(colour, words(value)))
+
+
+def _functions(value: str) -> list[tuple[str, list[float]]]:
+    """Each with its numeric arguments, where 100% is 1."""
+    return [
+        (name, [size for word in words(inside) if (size := pixels(word, whole=1)) is not None])
+        for name, inside in _FUNCTION.findall(value)
+    ]
+
+
+def _opacity(box: Mapping[str, str]) -> float:
+    opacity = 1.0
+    for name, numbers in _functions(f"opacity({box.get('opacity', '')}) {box.get('filter', '')}"):
+        if name == "opacity" and numbers:
+            opacity *= min(1.0, max(0.0, numbers[0]))
+    return opacity
+
+
+def _scale(box: Mapping[str, str]) -> float:
+    scale = pixels(box.get("zoom", ""), whole=1) or 1.0
+    for name, numbers in _functions(f"scale({box.get('scale', '')}) {box.get('transform', '')}"):
+        if name.startswith("scale") and numbers:
+            scale *= min(map(abs, numbers))
+    return scale
+
+
+def _is_gone(box: Mapping[str, str], is_box: bool) -> bool:
+    if box.get("display") == "none" or box.get("content-visibility") == "hidden":
+        return True
+    return bool(box) and (_is_off_screen(box) or _is_clipped(box) or (is_box and _is_shut(box)))
+
+
+def _is_shut(box: Mapping[str, str]) -> bool:
+    overflows = {box.get(name) for name in ("overflow", "overflow-x", "overflow-y")}
+    if not overflows & {"hidden", "clip", "auto", "scroll"}:
+        return False
+    sides = (pixels(box.get(name, "")) for name in ("height", "max-height", "width", "max-width"))
+    return any(side is not None and side <= MAX_UNREADABLE_PIXELS for side in sides)
+
+
+def _is_off_screen(box: Mapping[str, str]) -> bool:
+    names = ["text-indent", "margin", "margin-left", "margin-top"]
+    shifts = [
+        shift
+        for name, numbers in _functions(box.get("transform", ""))
+        if name.startswith("translate")
+        for shift in numbers
+    ]
+    if box.get("position") in ("absolute", "fixed", "relative"):
+        names += ["left", "top"]
+        # Far to the right is out of sight as well.
+        shifts += [-(pixels(box.get(name, "")) or 0) / 4 for name in ("left", "right")]
+        shifts.append((pixels(box.get("right", "")) or 0) / 4)
+    shifts += [pixels(word) or 0 for name in names if name in box for word in words(box[name])]
+    return min(shifts, default=0) <= -OFF_SCREEN_PIXELS
+
+
+def _is_clipped(box: Mapping[str, str]) -> bool:
+    for name, numbers in _functions(f"{box.get('clip', '')} {box.get('clip-path', '')}"):
+        if name == "rect" and len(numbers) == 4:
+            top, right, bottom, left = numbers
+            return min(bottom - top, right - left) <= MAX_UNREADABLE_PIXELS
+        if name in ("circle", "polygon") and numbers:
+            return not any(numbers)
+        if name == "inset" and numbers and "%" in box.get("clip-path", ""):
+            return numbers[0] >= 0.5
+    return False
+
+
+def _over(paint: Colour, ground: Colour | None) -> Colour | None:
+    if paint.alpha == 1:
+        return paint
+    if ground is None:
+        return None
+    mix = zip(paint[:3], ground[:3], strict=True)
+    return Colour(*(top * paint.alpha + bottom * (1 - paint.alpha) for top, bottom in mix))
+
+
+def _is_readable(look: Look) -> bool:
+    if look.is_gone or look.is_invisible or look.font_size * look.scale <= MAX_UNREADABLE_PIXELS:
+        return False
+    if look.has_outline or look.ground is None:
+        # Lettering may be cut out of a picture, so even transparent ink may show.
+        return look.opacity >= 0.1
+    return _stands_out(look.ink._replace(alpha=look.ink.alpha * look.opacity), look.ground)
+
+
+@lru_cache(maxsize=1024)
+def _stands_out(ink: Colour, ground: Colour) -> bool:
+    seen = _over(ink, ground) or ink
+    darker, lighter = sorted((_luminance(seen), _luminance(ground)))
+    weighed = zip((0.3, 0.59, 0.11), seen, ground, strict=False)
+    distance = sum(weight * abs(one - other) for weight, one, other in weighed)
+    return (lighter + 0.05) / (darker + 0.05) >= MIN_CONTRAST or distance >= MIN_COLOUR_DISTANCE
+
+
+def _luminance(shade: Colour) -> float:
+    linear = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in shade[:3])
+    return sum(w * c for w, c in zip((0.2126, 0.7152, 0.0722), linear, strict=True))

@@ -1,0 +1,235 @@
+"""Whether the From address is genuine, by what the user's own server found. Pure.
+
+Anyone can write an Authentication-Results header, under any server's name. So each message makes a
+`claim` of who wrote its topmost one and where, `own_servers` finds the claims that most of the
+user's mail agrees on, and `authenticate` believes only headers that fit those.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple
+
+from mailfilter.message.domains import organisation
+from mailfilter.message.trace import Hop, Report, Result, read_trace, write_trace
+
+if TYPE_CHECKING:
+    from mailfilter.message.digest import Digest
+
+__all__ = [
+    "MIN_MESSAGES",
+    "Authentication",
+    "Findings",
+    "Place",
+    "Server",
+    "authenticate",
+    "claim",
+    "organisation",
+    "own_servers",
+]
+
+Authentication = Literal["pass", "fail", "none"]
+
+# Fewer could all be one sender's own.
+MIN_MESSAGES: Final = 4
+# A server is taken to write in a place if this share of its headers stand there or lower.
+MIN_SHARE_OF_PLACE: Final = 0.2
+
+_METHODS: Final = frozenset({"dkim", "spf", "dmarc"})
+_DOMAIN_PROPERTIES: Final = {
+    "dkim": ("header.d", "header.i"),
+    "spf": ("smtp.mailfrom", "smtp.mail"),
+    "dmarc": ("header.from",),
+}
+
+
+class Place(IntEnum):
+    """Where a header stands to the border: the topmost Received line for a hop from outside."""
+
+    ABOVE = 0
+    """No sender can write here."""
+    BESIDE = 1
+    """Above every other server's Received line. A sender's own headers start here too."""
+    BELOW = 2
+
+
+class Server(NamedTuple):
+    name: str
+    """The organisation that its authserv-id belongs to."""
+    receiver: str = ""
+    """The organisation at the border of the mail that it checks, if that is known."""
+    lowest: Place = Place.BELOW
+
+
+class Findings(NamedTuple):
+    overall: Authentication = "none"
+    """For the From address: DMARC's result, or else that of its own organisation's signatures."""
+    dkim: str = "none"
+    """This and the next two are the server's own words, like `softfail`, for whatever domain."""
+    spf: str = "none"
+    dmarc: str = "none"
+    signers: tuple[str, ...] = ()
+    """The domains whose signatures passed."""
+
+
+def claim(digest: "Digest") -> str:
+    """A short key to tally. A message with no results makes one too, and must be counted."""
+    route = _Route(digest)
+    if route.reports:
+        name, place = organisation(route.reports[0].server), route.place(route.reports[0])
+        # Some servers append their results. Anything else that far down is an earlier server's.
+        if name and (place is not Place.BELOW or name == route.receiver):
+            return f"{route.receiver} {name} {place.name.lower()}"
+    return route.receiver
+
+
+def own_servers(tally: Mapping[str, int]) -> frozenset[Server]:
+    """For each receiver, the server that wrote on top in most of its mail. There may be none."""
+    totals: Counter[str] = Counter()
+    places: defaultdict[tuple[str, str], Counter[Place]] = defaultdict(Counter)
+    for key, count in tally.items():
+        receiver, *writer = key.split(" ")
+        totals[receiver] += count
+        if writer:
+            places[receiver, writer[0]][Place[writer[1].upper()]] += count
+    return frozenset(
+        Server(name, receiver, _lowest_usual(counts))
+        for (receiver, name), counts in places.items()
+        if totals[receiver] >= MIN_MESSAGES and 2 * counts.total() > totals[receiver]
+    )
+
+
+def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Findings:
+    """`servers` come from `own_servers`, or are names from the settings.
+
+    With none that receives this message, the topmost header's server is believed on a failure, and
+    on a pass only where no sender could have written it.
+    """
+    if not digest.authentication_results and "results " not in digest.trace:
+        return Findings()
+    route = _Route(digest)
+    if trusted := route.servers_among(servers):
+        named = [r for r in route.reports if organisation(r.server) in trusted]
+        credible = [r for r in named if route.fits(r, trusted[organisation(r.server)])]
+    else:
+        top = [organisation(r.server) for r in route.reports[:1] if route.fits(r, Place.BESIDE)]
+        named = [r for r in route.reports if organisation(r.server) in top]
+        credible = [r for r in named if route.place(r) is Place.ABOVE]
+    sender = organisation(digest.sender_domain)
+    believed = _believed(credible, route, sender)
+    # A forged failure harms only the forger. But what stands above the border has the last word.
+    settled = {x.method for r in credible if route.place(r) is Place.ABOVE for x in r.results}
+    failures = [
+        result
+        for report in named
+        for result in report.results
+        if result.outcome == "fail"
+        and result.method not in settled
+        and (result.method == "dmarc" or all(result.method != x.method for x in believed))
+    ]
+    return _findings(believed + failures, sender, is_from_list=bool(digest.first_header("list-id")))
+
+
+class _Route:
+    def __init__(self, digest: "Digest") -> None:
+        # Release 0.1 kept only the topmost header, and not where it stood.
+        self._is_placed = bool(digest.trace) or not digest.authentication_results
+        topmost = [("authentication-results", digest.authentication_results)]
+        self._hops, self.reports = read_trace(
+            digest.trace if self._is_placed else write_trace(topmost)
+        )
+        outside = (number for number, hop in enumerate(self._hops) if hop.is_from_outside)
+        self._border = next(outside, None)
+        self.receiver = "" if self._border is None else _owner(self._hops[self._border])
+
+    def place(self, report: Report) -> Place:
+        if self._border is None:
+            return Place.BESIDE
+        if report.hops_above <= self._border:
+            return Place.ABOVE
+        passed = set(map(_owner, self._hops[self._border + 1 : report.hops_above]))
+        ours = {self.receiver, organisation(report.server)}
+        return Place.BESIDE if passed <= ours else Place.BELOW
+
+    def fits(self, report: Report, lowest: Place) -> bool:
+        return self._border is None or self.place(report) <= lowest
+
+    def is_below_border(self, report: Report) -> bool:
+        return self._border is not None and report.hops_above > self._border
+
+    def servers_among(self, servers: Collection[Server | str]) -> dict[str, Place]:
+        """The lowest place for each name. One account's server counts for nothing on another."""
+        known = [Server(organisation(s)) if isinstance(s, str) else s for s in servers]
+        own = [server for server in known if server.receiver == self.receiver]
+        own = own or [server for server in known if not (server.receiver and self.receiver)]
+        return {server.name: server.lowest for server in sorted(own)}
+
+
+def _owner(hop: Hop) -> str:
+    return organisation(hop.receiver)
+
+
+def _lowest_usual(counts: Counter[Place]) -> Place:
+    enough = MIN_SHARE_OF_PLACE * counts.total()
+    return max(p for p in Place if sum(n for other, n in counts.items() if other >= p) >= enough)
+
+
+def _believed(reports: Sequence[Report], route: _Route, sender: str) -> list[Result]:
+    """The server's results, up to the first header that may be a sender's under the same name."""
+    believed: list[Result] = []
+    for report in reports:
+        results = [result for result in report.results if result.method in _METHODS]
+        if route.place(report) is not Place.ABOVE and report is not reports[0]:
+            if report.hops_above != reports[0].hops_above:
+                break
+            if believed and not _continues(believed, results, sender):
+                break
+            if believed and route.is_below_border(report):
+                # A signature that nothing above vouches for is just what a forger would add.
+                results = [x for x in results if x.method != "dkim" or _vouches(believed, sender)]
+        # Mail that passed the server twice has two results, of which the upper is the later.
+        had = {result.method for result in believed} - {"dkim"}
+        believed += [result for result in results if result.method not in had]
+    return believed
+
+
+def _continues(above: Sequence[Result], results: Sequence[Result], sender: str) -> bool:
+    """A server reports on each method once, and passes DMARC only on the strength of another."""
+    if {result.method for result in above} & {result.method for result in results}:
+        return False
+    passes_dmarc = any(result[:2] == ("dmarc", "pass") for result in results)
+    return not passes_dmarc or _vouches(above, sender)
+
+
+def _vouches(results: Iterable[Result], sender: str) -> bool:
+    return any(x.outcome == "pass" and organisation(_domain(x)) in (sender, "") for x in results)
+
+
+def _domain(result: Result) -> str:
+    values = map(result.properties.get, _DOMAIN_PROPERTIES.get(result.method, ()))
+    return next(filter(None, values), "").rpartition("@")[2].strip("<>")
+
+
+def _findings(results: Sequence[Result], sender: str, is_from_list: bool) -> Findings:
+    dkim, spf, dmarc = ([x for x in results if x.method == m] for m in ("dkim", "spf", "dmarc"))
+    own = {x[:2] for x in dkim + spf if sender and organisation(_domain(x)) == sender}
+    overall: Authentication = "none"
+    if any(result.outcome == "fail" for result in dmarc):
+        overall = "fail"
+    elif (sender and _vouches(dmarc, sender)) or ("dkim", "pass") in own:
+        overall = "pass"
+    elif ("dkim", "fail") in own and ("spf", "pass") not in own and not is_from_list:
+        overall = "fail"  # A list breaks the signatures of genuine mail, so there it says nothing.
+    signers = (_domain(result) for result in dkim if result.outcome == "pass")
+    return Findings(
+        overall,
+        _outcome(dkim, "pass"),
+        _outcome(spf, "pass"),
+        _outcome(dmarc, "fail"),
+        tuple(dict.fromkeys(filter(None, signers))),
+    )
+
+
+def _outcome(results: Sequence[Result], decisive: str) -> str:
+    outcomes = [result.outcome for result in results]
+    return decisive if decisive in outcomes else next(iter(outcomes), "none")[:20]

@@ -1,0 +1,168 @@
+"""Style sheets and style attributes, as far as they bear on whether text can be seen."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, Final, NamedTuple
+
+import tinycss2
+
+from mailfilter.message.css_values import SCREEN_WIDTH, Token, pixels
+
+MAX_RULE_DEPTH: Final = 8
+MAX_VALUE_CHARS: Final = 300
+# Longer styles and sheets are not remembered, to bound the memory.
+_CACHED_STYLE_CHARS: Final = 400
+_CACHED_SHEET_CHARS: Final = 20_000
+
+_PROPERTIES: Final = (
+    r"--[\w-]*|color|-webkit-text-fill-color|background(?:-color|-image)?|font(?:-size)?|display"
+    r"|(?:content-)?visibility|opacity|filter|overflow(?:-[xy])?|position|left|top|right"
+    r"|text-(?:indent|shadow)|clip(?:-path)?|transform|scale|zoom"
+)
+# These hide only with such values, and are everywhere with others.
+_BOX_PROPERTIES: Final = r"(?:max-)?(?:height|width)|margin(?:-left|-top)?"
+_RELEVANT: Final = re.compile(f"{_PROPERTIES}|{_BOX_PROPERTIES}")
+# The library is slow, and most declarations are about something else. One that is this plain can
+# be left out with no effect on how the rest is parsed.
+_IRRELEVANT: Final = re.compile(
+    rf"(?<=[;{{])\s*+(?:(?:max-)?(?:height|width)\s*+:\s*+(?:[1-9]\d|auto)|margin[a-z-]*+\s*+:(?![^;}}]*-)"
+    rf"|(?!(?:{_PROPERTIES}|{_BOX_PROPERTIES})\s*+:)[a-z-]++\s*+:)"
+    r"(?:[^;{}()\[\]\"'/\\]++|'[\w -]*+'|\"[\w -]*+\")*+(?:;|(?=\})|\Z)"
+)
+_MEDIA_FEATURE: Final = re.compile(r"\(\s*+([\w-]++)\s*+(:|[<>]=?)?([^()]*+)\)")
+_COMBINATORS: Final = (">", "+", "~")
+
+
+class Declaration(NamedTuple):
+    name: str
+    value: str
+    is_important: bool = False
+
+
+class Step(NamedTuple):
+    combinator: str
+    """How it stands to the step before: a space, >, + or ~."""
+    compound: str
+
+
+class Rule(NamedTuple):
+    steps: tuple[Step, ...]
+    specificity: tuple[int, int, int]
+    needs: frozenset[str]
+    """Classes and ids, in lower case, without which it matches nothing."""
+    declarations: tuple[Declaration, ...]
+
+
+def read_style(style: str) -> tuple[Declaration, ...]:
+    read = _read_style if len(style) <= _CACHED_STYLE_CHARS else _read_style.__wrapped__
+    return read(style)
+
+
+def read_sheet(sheet: str) -> tuple[Rule, ...]:
+    """The rules that hold on a desktop's screen."""
+    read = _read_sheet if len(sheet) <= _CACHED_SHEET_CHARS else _read_sheet.__wrapped__
+    return read(sheet)
+
+
+def holds_on_screen(media: str) -> bool:
+    return any(map(_query_holds, media.lower().split(",")))
+
+
+@lru_cache(maxsize=4096)
+def _read_style(style: str) -> tuple[Declaration, ...]:
+    rest = _IRRELEVANT.sub("", f";{style.lower()}").strip("; \t\n")
+    read = _read_rest if len(rest) <= _CACHED_STYLE_CHARS else _read_rest.__wrapped__
+    return read(rest) if rest else ()
+
+
+@lru_cache(maxsize=4096)
+def _read_rest(style: str) -> tuple[Declaration, ...]:
+    return _declarations(tinycss2.parse_blocks_contents(style, skip_comments=True))
+
+
+@lru_cache(maxsize=64)
+def _read_sheet(sheet: str) -> tuple[Rule, ...]:
+    nodes = tinycss2.parse_stylesheet(_IRRELEVANT.sub("", sheet), skip_comments=True)
+    return tuple(_rules(nodes, MAX_RULE_DEPTH))
+
+
+def _rules(nodes: Sequence[Any], levels: int) -> Iterator[Rule]:
+    for node in nodes:
+        if node.type == "qualified-rule" and node.content:
+            if declarations := _declarations(tinycss2.parse_blocks_contents(node.content)):
+                yield from _selectors(node.prelude, declarations)
+        elif node.type == "at-rule" and node.content and levels and _applies(node):
+            yield from _rules(tinycss2.parse_rule_list(node.content), levels - 1)
+
+
+def _applies(rule: Any) -> bool:
+    condition = _text(rule.prelude)
+    if rule.lower_at_keyword == "media":
+        return holds_on_screen(condition)
+    return rule.lower_at_keyword in ("supports", "layer") and not condition.startswith("not")
+
+
+def _query_holds(query: str) -> bool:
+    words = set(_MEDIA_FEATURE.sub(" ", query).split())
+    holds = words <= {"not", "only", "and", "all", "screen"} and all(
+        _feature_holds(*feature) for feature in _MEDIA_FEATURE.findall(query)
+    )
+    return holds != ("not" in words)
+
+
+def _feature_holds(name: str, relation: str, value: str) -> bool:
+    value = value.strip()
+    if name.endswith(("width", "height")) and (size := pixels(value)) is not None:
+        is_least = name.startswith("min-") or relation.startswith(">")
+        return size <= SCREEN_WIDTH if is_least else size >= SCREEN_WIDTH
+    return name == "color" or value in ("light", "landscape", "hover", "fine")
+
+
+def _declarations(nodes: Sequence[Any]) -> tuple[Declaration, ...]:
+    return tuple(
+        Declaration(node.lower_name, _text(node.value).lower()[:MAX_VALUE_CHARS], node.important)
+        for node in nodes
+        if node.type == "declaration" and _RELEVANT.fullmatch(node.lower_name)
+    )
+
+
+def _selectors(prelude: Sequence[Token], declarations: tuple[Declaration, ...]) -> Iterator[Rule]:
+    selectors: list[list[Token]] = [[]]
+    for token in prelude:
+        if token == ",":
+            selectors.append([])
+        else:
+            selectors[-1].append(token)
+    return (_rule(tokens, declarations) for tokens in selectors)
+
+
+def _rule(tokens: Sequence[Token], declarations: tuple[Declaration, ...]) -> Rule:
+    compounds: list[tuple[str, list[Token]]] = []
+    needs, ids, classes, types = set(), 0, 0, 0
+    combinator, previous = " ", ""
+    for token in tokens:
+        literal = token.value if token.type == "literal" else ""
+        if token.type == "whitespace" or literal in _COMBINATORS:
+            combinator = literal or combinator or " "
+            continue
+        if combinator:
+            compounds.append((combinator, []))
+        compounds[-1][1].append(token)
+        if token.type == "hash":
+            ids += 1
+            needs.add(f"#{token.value.lower()}")
+        elif previous == "." and token.type == "ident":
+            needs.add(f".{token.lower_value}")
+        classes += literal in (".", ":") or token.type == "[] block"
+        types += token.type == "ident" and not previous
+        combinator, previous = "", literal
+    steps = tuple(Step(combinator, _text(compound)) for combinator, compound in compounds)
+    return Rule(steps, (ids, classes, types), frozenset(needs), declarations)
+
+
+def _text(tokens: Sequence[Token]) -> str:
+    try:
+        return str(tinycss2.serialize(tokens)).strip()
+    except RecursionError:
+        return ""

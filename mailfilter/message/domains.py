@@ -1,0 +1,45 @@
+"""Who a domain belongs to, by the Public Suffix List."""
+
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Final
+
+if TYPE_CHECKING:
+    from publicsuffixlist import PublicSuffixList
+
+MAX_DOMAIN_CHARS: Final = 255
+
+
+def organisation(domain: str) -> str:
+    """The part that was registered: `bank.co.uk` of `mail.bank.co.uk`. In lower case and ASCII.
+
+    A name that has no such part, like `localhost` or an IP address, stands for itself.
+    """
+    return _organisation(domain[-MAX_DOMAIN_CHARS:])
+
+
+@lru_cache(maxsize=4096)
+def _organisation(domain: str) -> str:
+    labels = domain.lower().strip(".").split(".")
+    if len(labels) > 2 and not labels[-1].isdigit():
+        registered = _suffixes().privatesuffix(".".join(map(_in_unicode, labels)))
+        labels = labels[-1 - registered.count(".") :] if registered else labels
+    return ".".join(map(_in_ascii, labels))
+
+
+@cache
+def _suffixes() -> "PublicSuffixList":
+    from publicsuffixlist import PublicSuffixList
+
+    # Encoding every rule would take most of the time to load them.
+    return PublicSuffixList(accept_encoded_idn=False)
+
+
+def _in_unicode(label: str) -> str:
+    try:
+        return label[4:].encode().decode("punycode") if label.startswith("xn--") else label
+    except UnicodeError:
+        return label
+
+
+def _in_ascii(label: str) -> str:
+    return label if label.isascii() else f"xn--{label.encode('punycode').decode()}"

@@ -1,0 +1,94 @@
+"""Where links lead."""
+
+import re
+from collections.abc import Iterable
+from typing import Final
+from urllib.parse import unquote
+
+from mailfilter.message.transfer import from_base64
+
+MAX_LINKS: Final = 40
+# Past the first links, only those to a new host are kept.
+MAX_LINKS_SEEN: Final = 400
+MAX_FURTHER_HOSTS: Final = 20
+MAX_WRAPPINGS: Final = 4
+LINK_CHARS: Final = 100
+WRAPPED_LINK_CHARS: Final = 2000
+
+_IN_TEXT: Final = re.compile(r"://[^\s<>\"')\]]+")
+# Browsers pass over what stands before an @, which is there to mislead.
+_START: Final = re.compile(r"(?i:[a-z]*+:[/\\]{2,}+|https?:[/\\]?|//)(?:[^/\\?#]*@)?")
+_HOST: Final = re.compile(r"([\w-]++(?:\.[\w-]++)++)\.?(?::\d*+)?(?:[/\\?#]|\Z)")
+_WRAPPED: Final = re.compile(
+    r"[=/?_](?:(?P<escaped>(?i:https?(?::|%(?:25)*3a)%(?:25)*2f)[^&/#]*+)"
+    r"|(?P<plain>(?i:https?)://[^&]*+)"
+    r"|(?P<proofpoint>https?-3A__[^&]*+)"
+    r"|(?:a1)?(?P<base64>aHR0c[\w-]*+)"
+    r"|amp/s/(?P<amp>.++))"
+)
+_PROOFPOINT: Final = str.maketrans("-_", "%/")
+_URL_SAFE: Final = str.maketrans("-_", "+/")
+
+
+def links_in(text: str) -> list[str]:
+    return _IN_TEXT.findall(text)
+
+
+def without_wrappers(text: str) -> str:
+    """Plain text, with each escaped link replaced by its target."""
+    if "%2F" not in text and "%2f" not in text and "-3A__" not in text:
+        return text
+    return _IN_TEXT.sub(lambda link: "://" + _stops(link[0])[-1], text, MAX_LINKS_SEEN)
+
+
+def kept_links(links: Iterable[str]) -> list[str]:
+    """Without schemes. A wrapper's host stays too: anyone can put a good name in a parameter."""
+    kept: list[str] = []
+    hosts: set[str] = set()
+    for number, link in zip(range(MAX_LINKS_SEEN), links, strict=False):
+        *wrappers, target = _stops(link)
+        lines = [target[:LINK_CHARS], *map(host_of, wrappers)]
+        if number < MAX_LINKS:
+            kept += lines
+            continue
+        hosts = hosts or set(map(host_of, kept))
+        kept += [line for line in lines if host_of(line) not in hosts]
+        hosts.update(map(host_of, lines))
+    return list(filter(None, kept))[: 2 * MAX_LINKS + MAX_FURTHER_HOSTS]
+
+
+def host_of(link: str) -> str:
+    """Of a link without its scheme, or nothing if it names no host."""
+    host = _HOST.match(link)
+    return host[1].lower()[-LINK_CHARS:] if host else ""
+
+
+def _stops(link: str) -> list[str]:
+    """The link and each target that is wrapped in it, without their schemes."""
+    stops: list[str] = []
+    for _ in range(MAX_WRAPPINGS):
+        link = link.strip()[:WRAPPED_LINK_CHARS]
+        start = _START.match(link)
+        if not start:
+            # A relative link leads nowhere in mail, and must not pass for a host.
+            return [*stops, f"/{link}" if _HOST.match(link) else link]
+        link = link[start.end() :]
+        stops.append(unquote(link))
+        may_wrap = "ttp" in link or "aHR0c" in link or "/amp/" in link or "TTP" in link
+        if not (wrapped := may_wrap and _WRAPPED.search(link)):
+            break
+        link = _target(wrapped)
+    return stops
+
+
+def _target(wrapped: re.Match[str]) -> str:
+    kind = wrapped.lastgroup or ""
+    text = wrapped[kind]
+    if kind == "base64":
+        return from_base64(text.translate(_URL_SAFE).encode()).decode(errors="replace")
+    if kind == "amp":
+        return f"//{text}"
+    if kind == "plain":
+        return text.partition("__;")[0]
+    text = unquote(text.translate(_PROOFPOINT) if kind == "proofpoint" else text)
+    return text if "://" in text[:8] else unquote(text)

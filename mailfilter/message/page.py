@@ -1,0 +1,24 @@
+"""What reading a part gives, and what it may cost."""
+
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+
+# Tree building is quadratic in the depth of nesting, which the number of tags bounds.
+MAX_TAGS: Final = 5000
+# In elements that the HTML library tests. Newsletters take some tens of thousands.
+MAX_MATCHING: Final = 5_000_000
+
+
+class Page(NamedTuple):
+    text: str
+    hidden: str = ""
+    links: Sequence[str] = ()
+    markup: str = ""
+
+
+class Allowance:
+    """What is left for one message, which all its parts share."""
+
+    def __init__(self) -> None:
+        self.tags = MAX_TAGS
+        self.matching = MAX_MATCHING
