@@ -151,6 +151,8 @@ def _functions(value: str) -> list[tuple[str, list[float]]]:
 
 def _opacity(box: Mapping[str, str]) -> float:
     opacity = 1.0
+    if "opacity" not in box and "filter" not in box:
+        return opacity
     for name, numbers in _functions(f"opacity({box.get('opacity', '')}) {box.get('filter', '')}"):
         if name == "opacity" and numbers:
             opacity *= min(1.0, max(0.0, numbers[0]))
@@ -158,6 +160,8 @@ def _opacity(box: Mapping[str, str]) -> float:
 
 
 def _scale(box: Mapping[str, str]) -> float:
+    if box.keys().isdisjoint(("zoom", "scale", "transform")):
+        return 1.0
     scale = pixels(box.get("zoom", ""), whole=1) or 1.0
     for name, numbers in _functions(f"scale({box.get('scale', '')}) {box.get('transform', '')}"):
         if name.startswith("scale") and numbers:
@@ -168,7 +172,9 @@ def _scale(box: Mapping[str, str]) -> float:
 def _is_gone(box: Mapping[str, str], is_box: bool) -> bool:
     if box.get("display") == "none" or box.get("content-visibility") == "hidden":
         return True
-    return bool(box) and (_is_off_screen(box) or _is_clipped(box) or (is_box and _is_shut(box)))
+    return not box.keys() <= {"display"} and (
+        _is_off_screen(box) or _is_clipped(box) or (is_box and _is_shut(box))
+    )
 
 
 def _is_shut(box: Mapping[str, str]) -> bool:
@@ -235,6 +241,7 @@ def _stands_out(ink: Colour, ground: Colour) -> bool:
     return (lighter + 0.05) / (darker + 0.05) >= MIN_CONTRAST or distance >= MIN_COLOUR_DISTANCE
 
 
+@lru_cache(maxsize=1024)
 def _luminance(shade: Colour) -> float:
     linear = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in shade[:3])
     return sum(w * c for w, c in zip((0.2126, 0.7152, 0.0722), linear, strict=True))

@@ -63,7 +63,7 @@ class Server(NamedTuple):
 
 class Findings(NamedTuple):
     overall: Authentication = "none"
-    """For the From address: DMARC's result, or else that of its own organisation's signatures."""
+    """For the From address: DMARC's result, or else a pass for its organisation's signature."""
     dkim: str = "none"
     """This and the next two are the server's own words, like `softfail`, for whatever domain."""
     spf: str = "none"
@@ -127,7 +127,7 @@ def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Fi
         and result.method not in settled
         and (result.method == "dmarc" or all(result.method != x.method for x in believed))
     ]
-    return _findings(believed + failures, sender, is_from_list=bool(digest.first_header("list-id")))
+    return _findings(believed + failures, sender)
 
 
 class _Route:
@@ -210,17 +210,15 @@ def _domain(result: Result) -> str:
     return next(filter(None, values), "").rpartition("@")[2].strip("<>")
 
 
-def _findings(results: Sequence[Result], sender: str, is_from_list: bool) -> Findings:
+def _findings(results: Sequence[Result], sender: str) -> Findings:
     dkim, spf, dmarc = ([x for x in results if x.method == m] for m in ("dkim", "spf", "dmarc"))
-    own = {x[:2] for x in dkim + spf if sender and organisation(_domain(x)) == sender}
+    signers = [_domain(result) for result in dkim if result.outcome == "pass"]
+    # A broken signature counts as none (RFC 6376, 6.1): relays break them, and forgers omit them.
     overall: Authentication = "none"
     if any(result.outcome == "fail" for result in dmarc):
         overall = "fail"
-    elif (sender and _vouches(dmarc, sender)) or ("dkim", "pass") in own:
+    elif sender and (_vouches(dmarc, sender) or sender in map(organisation, signers)):
         overall = "pass"
-    elif ("dkim", "fail") in own and ("spf", "pass") not in own and not is_from_list:
-        overall = "fail"  # A list breaks the signatures of genuine mail, so there it says nothing.
-    signers = (_domain(result) for result in dkim if result.outcome == "pass")
     return Findings(
         overall,
         _outcome(dkim, "pass"),

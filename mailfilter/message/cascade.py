@@ -21,18 +21,14 @@ def sheet_declarations(
     tree: LexborHTMLParser, tags: int, allowance: Allowance, renamed: re.Pattern[str] | None
 ) -> dict[int, list[Declaration]]:
     """By element, weakest first. Tags that match `renamed` have a hyphen after their name."""
-    rules = [
-        rule
-        for sheet in tree.tags("style")
-        if holds_on_screen(sheet.attrs.get("media") or "")
-        for rule in read_sheet(sheet.text())
-    ]
-    if not rules:
+    sheets = [s.text() for s in tree.tags("style") if holds_on_screen(s.attrs.get("media") or "")]
+    if not sheets:
         return {}
     present = _classes_and_ids(tree)
+    rules = [rule for sheet in sheets for rule in read_sheet(sheet, present)]
     matcher = _Matcher(tree, tags, allowance, renamed)
     found: dict[int, list[Declaration]] = {}
-    for rule in sorted((r for r in rules if r.needs <= present), key=lambda r: r.specificity):
+    for rule in sorted(rules, key=lambda rule: rule.specificity):
         for element in matcher.elements(rule):
             found.setdefault(element, []).extend(rule.declarations)
     return found

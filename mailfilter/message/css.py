@@ -1,7 +1,7 @@
 """Style sheets and style attributes, as far as they bear on whether text can be seen."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
@@ -30,6 +30,15 @@ _IRRELEVANT: Final = re.compile(
     rf"|(?!(?:{_PROPERTIES}|{_BOX_PROPERTIES})\s*+:)[a-z-]++\s*+:)"
     r"(?:[^;{}()\[\]\"'/\\]++|'[\w -]*+'|\"[\w -]*+\")*+(?:;|(?=\})|\Z)"
 )
+# So can a plain rule that cannot apply, which most of a newsletter's are.
+_PLAIN: Final = r"(?:[^{}()\[\]\"'/\\@]++|/(?!\*)|\([^{}()\[\]\"'\\*]*+\)|'[\w -]*+'|\"[\w -]*+\"|\[[\w=^*-]*+\])*+"
+_PLAIN_COMMENT: Final = re.compile(r"(?<=[;{}])(?:\s*+/\*[^*{};\"'()\\]*+\*/)++")
+_PLAIN_MEDIA: Final = re.compile(rf"@media([\w\s:(),.-]*+)\{{(?:{_PLAIN}\{{{_PLAIN}\}})*+\s*+\}}")
+_PLAIN_RULE: Final = re.compile(
+    rf"(?<=[{{}}])(\s*+@font-face\s*+|[\w\s.#,>+~*:-]*+)\{{({_PLAIN})\}}", re.A
+)
+_EMPTY_RULE: Final = re.compile(r"(?<=[{}])[\w\s.#,>+~*:-]*+\{\s*+\}")
+_CLASS_OR_ID: Final = re.compile(r"[.#][\w-]+")
 _MEDIA_FEATURE: Final = re.compile(r"\(\s*+([\w-]++)\s*+(:|[<>]=?)?([^()]*+)\)")
 _COMBINATORS: Final = (">", "+", "~")
 
@@ -49,8 +58,6 @@ class Step(NamedTuple):
 class Rule(NamedTuple):
     steps: tuple[Step, ...]
     specificity: tuple[int, int, int]
-    needs: frozenset[str]
-    """Classes and ids, in lower case, without which it matches nothing."""
     declarations: tuple[Declaration, ...]
 
 
@@ -59,8 +66,16 @@ def read_style(style: str) -> tuple[Declaration, ...]:
     return read(style)
 
 
-def read_sheet(sheet: str) -> tuple[Rule, ...]:
-    """The rules that hold on a desktop's screen."""
+def read_sheet(sheet: str, present: Set[str]) -> tuple[Rule, ...]:
+    """The rules for a desktop's screen. `present` has the page's `.class` and `#id` names."""
+
+    def if_it_may_apply(rule: re.Match[str]) -> str:
+        needs = map(_CLASS_OR_ID.findall, rule[1].lower().split(","))
+        return rule[0] if "@" not in rule[1] and any(present >= set(n) for n in needs) else ""
+
+    sheet = _PLAIN_COMMENT.sub("", "{}" + sheet)
+    sheet = _PLAIN_MEDIA.sub(lambda block: block[0] if holds_on_screen(block[1]) else "", sheet)
+    sheet = _EMPTY_RULE.sub("", _IRRELEVANT.sub("", _PLAIN_RULE.sub(if_it_may_apply, sheet)))
     read = _read_sheet if len(sheet) <= _CACHED_SHEET_CHARS else _read_sheet.__wrapped__
     return read(sheet)
 
@@ -83,7 +98,7 @@ def _read_rest(style: str) -> tuple[Declaration, ...]:
 
 @lru_cache(maxsize=64)
 def _read_sheet(sheet: str) -> tuple[Rule, ...]:
-    nodes = tinycss2.parse_stylesheet(_IRRELEVANT.sub("", sheet), skip_comments=True)
+    nodes = tinycss2.parse_stylesheet(sheet, skip_comments=True)
     return tuple(_rules(nodes, MAX_RULE_DEPTH))
 
 
@@ -139,7 +154,7 @@ def _selectors(prelude: Sequence[Token], declarations: tuple[Declaration, ...]) 
 
 def _rule(tokens: Sequence[Token], declarations: tuple[Declaration, ...]) -> Rule:
     compounds: list[tuple[str, list[Token]]] = []
-    needs, ids, classes, types = set(), 0, 0, 0
+    ids = classes = types = 0
     combinator, previous = " ", ""
     for token in tokens:
         literal = token.value if token.type == "literal" else ""
@@ -149,16 +164,12 @@ def _rule(tokens: Sequence[Token], declarations: tuple[Declaration, ...]) -> Rul
         if combinator:
             compounds.append((combinator, []))
         compounds[-1][1].append(token)
-        if token.type == "hash":
-            ids += 1
-            needs.add(f"#{token.value.lower()}")
-        elif previous == "." and token.type == "ident":
-            needs.add(f".{token.lower_value}")
+        ids += token.type == "hash"
         classes += literal in (".", ":") or token.type == "[] block"
         types += token.type == "ident" and not previous
         combinator, previous = "", literal
     steps = tuple(Step(combinator, _text(compound)) for combinator, compound in compounds)
-    return Rule(steps, (ids, classes, types), frozenset(needs), declarations)
+    return Rule(steps, (ids, classes, types), declarations)
 
 
 def _text(tokens: Sequence[Token]) -> str:

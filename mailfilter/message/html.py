@@ -96,6 +96,9 @@ _NEVER_SHOWN: Final = frozenset(
 )
 _LINK_ATTRIBUTES: Final = {"a": "href", "area": "href", "img": "src", "form": "action"}
 _TABLE_PARTS: Final = frozenset(("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th"))
+_PRESENTATIONAL: Final = frozenset(
+    ("hidden", "open", "bgcolor", "background", "color", "size", "text", "link")
+)
 _GONE: Final = Declaration("display", "none")
 _BY_TAG: Final = {
     **dict.fromkeys(("small", "sub", "sup"), Declaration("font-size", "smaller")),
@@ -147,6 +150,7 @@ class _Reader:
     def __init__(self, sheets: Mapping[int, Sequence[Declaration]], has_quirks: bool) -> None:
         self._sheets, self._has_quirks = sheets, has_quirks
         self._link_colour = _LINK_COLOUR
+        self._renderings: dict[tuple[object, ...], Rendering] = {}
         self.shown: list[str] = []
         self.hidden: list[str] = []
         self.links: list[str] = []
@@ -185,16 +189,23 @@ class _Reader:
     def _enter(self, node: LexborNode, tag: str, look: Look, is_readable: bool) -> Rendering:
         tag = tag.removesuffix("-")
         attributes = node.attributes
-        declarations = self._implied(tag, attributes)
-        if self._sheets:
-            declarations += self._sheets.get(node.mem_id, ())
-        if style := attributes.get("style"):
-            declarations += read_style(style)
-        if declarations:
-            declarations.sort(key=_IMPORTANCE)
-            rendering = render(look, tag in _BLOCKS, _strongest(declarations))
-        else:
-            rendering = Rendering(look, is_readable, tag in _BLOCKS)
+        style = attributes.get("style")
+        ruled = self._sheets.get(node.mem_id, ()) if self._sheets else ()
+        # Generated mail repeats a few elements hundreds of times. The looks are kept alive by the
+        # renderings, so their ids are not used again.
+        key: tuple[object, ...] = (id(look), tag, style, *ruled)
+        if not _PRESENTATIONAL.isdisjoint(attributes):
+            key += tuple(attributes.get(name, False) for name in _PRESENTATIONAL)
+        if tag == "a":
+            key += ("href" in attributes,)
+        if (rendering := self._renderings.get(key)) is None:
+            declarations = [*self._implied(tag, attributes), *ruled, *read_style(style or "")]
+            if declarations:
+                declarations.sort(key=_IMPORTANCE)
+                rendering = render(look, tag in _BLOCKS, _strongest(declarations))
+            else:
+                rendering = Rendering(look, is_readable, tag in _BLOCKS)
+            self._renderings[key] = rendering
         if tag in _LINK_ATTRIBUTES and (link := attributes.get(_LINK_ATTRIBUTES[tag])):
             (self.hidden_links if rendering.look.is_gone else self.links).append(link)
         elif tag == "meta" and (attributes.get("http-equiv") or "").lower() == "refresh":
