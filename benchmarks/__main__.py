@@ -8,6 +8,7 @@ from benchmarks import (
     accuracy,
     commands,
     delivery,
+    disguises,
     longevity,
     mailbox,
     real_mail,
@@ -19,6 +20,7 @@ SPEED = commands.BENCHMARKS | delivery.BENCHMARKS | mailbox.BENCHMARKS
 OTHERS = (
     accuracy.BENCHMARKS
     | ablation.BENCHMARKS
+    | disguises.BENCHMARKS
     | toolkit.BENCHMARKS
     | real_mail.BENCHMARKS
     | longevity.BENCHMARKS

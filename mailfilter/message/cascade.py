@@ -13,8 +13,11 @@ MAX_COMPOUND_CHARS: Final = 200
 # What a step in Python, and a call of the library, cost in elements that the library tests.
 _STEP_COST: Final = 15
 _CALL_COST: Final = 300
-# The library's time for a selector inside a selector has no bound.
-_NESTED_SELECTOR: Final = re.compile(r"has\(|\([^)]*(?:[(~]|[^,(\s+]\s+[^\s)+])", re.I)
+# The library's time for a combinator or a search inside parentheses has no bound.
+_SIMPLE: Final = r"(?:[\w.#:*-]|\[[^\[\]\\]*+\])++"
+_TAME: Final = re.compile(
+    rf"[^(]*+|(?:{_SIMPLE}|(?<!(?i:has))\((?:[\dn+\s-]++|{_SIMPLE}(?:, ?{_SIMPLE})*+)\))++"
+)
 
 
 def sheet_declarations(
@@ -67,9 +70,11 @@ class _Matcher:
     def _compound(self, compound: str) -> list[LexborNode]:
         if compound not in self._compounds:
             self._compounds[compound] = []
-            cost = self._tags * (1 + compound.count("[") + compound.count("-of-") * self._tags)
-            cost += _CALL_COST + compound.count("nth-") * self._tags**2
-            is_tame = len(compound) <= MAX_COMPOUND_CHARS and not _NESTED_SELECTOR.search(compound)
+            cost = self._tags * (
+                1 + compound.count("[") + compound.lower().count("-of-") * self._tags
+            )
+            cost += _CALL_COST + compound.lower().count("nth-") * self._tags**2
+            is_tame = len(compound) <= MAX_COMPOUND_CHARS and _TAME.fullmatch(compound)
             if is_tame and self._spend(cost):
                 query = self._renamed.sub(r"\g<0>-", compound) if self._renamed else compound
                 with suppress(SelectolaxError):

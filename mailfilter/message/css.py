@@ -1,13 +1,16 @@
 """Style sheets and style attributes, as far as they bear on whether text can be seen."""
 
 import re
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from functools import lru_cache
-from typing import Any, Final, NamedTuple
+from inspect import unwrap
+from typing import Any, Final, NamedTuple, TypeVar, cast
 
 import tinycss2
 
 from mailfilter.message.css_values import SCREEN_WIDTH, Token, pixels
+
+Parsed = TypeVar("Parsed")
 
 MAX_RULE_DEPTH: Final = 8
 MAX_VALUE_CHARS: Final = 300
@@ -32,12 +35,16 @@ _IRRELEVANT: Final = re.compile(
 )
 # So can a plain rule that cannot apply, which most of a newsletter's are.
 _PLAIN: Final = r"(?:[^{}()\[\]\"'/\\@]++|/(?!\*)|\([^{}()\[\]\"'\\*]*+\)|'[\w -]*+'|\"[\w -]*+\"|\[[\w=^*-]*+\])*+"
-_PLAIN_COMMENT: Final = re.compile(r"(?<=[;{}])(?:\s*+/\*[^*{};\"'()\\]*+\*/)++")
+_PLAIN_COMMENT: Final = re.compile(r"(?<=[;{}])(?:\s*+/\*[^*{};\"()\\]*+\*/)++")
 _PLAIN_MEDIA: Final = re.compile(rf"@media([\w\s:(),.-]*+)\{{(?:{_PLAIN}\{{{_PLAIN}\}})*+\s*+\}}")
 _PLAIN_RULE: Final = re.compile(
     rf"(?<=[{{}}])(\s*+@font-face\s*+|[\w\s.#,>+~*:-]*+)\{{({_PLAIN})\}}", re.A
 )
 _EMPTY_RULE: Final = re.compile(r"(?<=[{}])[\w\s.#,>+~*:-]*+\{\s*+\}")
+_MAY_HOLD_SEMICOLON: Final = re.compile(r"[\"'\\{\[@]|/\*|\((?![^;()]*+\))")
+# Spam draws pictures with thousands of stops, and all that matters is that it is a picture.
+_DRAWING: Final = re.compile(r"gradient\([#\w\s,.%]{200,}+\)")
+_LONG_NUMBER: Final = re.compile(r"([0-9]{100})[0-9]++")
 _CLASS_OR_ID: Final = re.compile(r"[.#][\w-]+")
 _MEDIA_FEATURE: Final = re.compile(r"\(\s*+([\w-]++)\s*+(:|[<>]=?)?([^()]*+)\)")
 _COMBINATORS: Final = (">", "+", "~")
@@ -62,8 +69,7 @@ class Rule(NamedTuple):
 
 
 def read_style(style: str) -> tuple[Declaration, ...]:
-    read = _read_style if len(style) <= _CACHED_STYLE_CHARS else _read_style.__wrapped__
-    return read(style)
+    return _cached(_read_style, style)
 
 
 def read_sheet(sheet: str, present: Set[str]) -> tuple[Rule, ...]:
@@ -76,30 +82,40 @@ def read_sheet(sheet: str, present: Set[str]) -> tuple[Rule, ...]:
     sheet = _PLAIN_COMMENT.sub("", "{}" + sheet)
     sheet = _PLAIN_MEDIA.sub(lambda block: block[0] if holds_on_screen(block[1]) else "", sheet)
     sheet = _EMPTY_RULE.sub("", _IRRELEVANT.sub("", _PLAIN_RULE.sub(if_it_may_apply, sheet)))
-    read = _read_sheet if len(sheet) <= _CACHED_SHEET_CHARS else _read_sheet.__wrapped__
-    return read(sheet)
+    return _cached(_read_sheet, sheet, _CACHED_SHEET_CHARS)
 
 
 def holds_on_screen(media: str) -> bool:
     return any(map(_query_holds, media.lower().split(",")))
 
 
+def _cached(read: Callable[[str], Parsed], text: str, limit: int = _CACHED_STYLE_CHARS) -> Parsed:
+    return read(text) if len(text) <= limit else cast(Parsed, unwrap(read)(text))
+
+
 @lru_cache(maxsize=4096)
 def _read_style(style: str) -> tuple[Declaration, ...]:
-    rest = _IRRELEVANT.sub("", f";{style.lower()}").strip("; \t\n")
-    read = _read_rest if len(rest) <= _CACHED_STYLE_CHARS else _read_rest.__wrapped__
-    return read(rest) if rest else ()
+    style = _DRAWING.sub("gradient(white,black)", style.lower())
+    rest = _IRRELEVANT.sub("", f";{style}").strip("; \t\n")
+    # Single declarations recur far more than whole styles do.
+    pieces = [rest] if _MAY_HOLD_SEMICOLON.search(rest) else filter(None, rest.split(";"))
+    return tuple(found for piece in pieces for found in _cached(_read_piece, piece.strip()))
 
 
 @lru_cache(maxsize=4096)
-def _read_rest(style: str) -> tuple[Declaration, ...]:
-    return _declarations(tinycss2.parse_blocks_contents(style, skip_comments=True))
+def _read_piece(style: str) -> tuple[Declaration, ...]:
+    return _declarations(tinycss2.parse_blocks_contents(_tamed(style), skip_comments=True))
 
 
 @lru_cache(maxsize=64)
 def _read_sheet(sheet: str) -> tuple[Rule, ...]:
-    nodes = tinycss2.parse_stylesheet(sheet, skip_comments=True)
+    nodes = tinycss2.parse_stylesheet(_tamed(sheet), skip_comments=True)
     return tuple(_rules(nodes, MAX_RULE_DEPTH))
+
+
+def _tamed(css: str) -> str:
+    """Python refuses to convert a number of thousands of digits."""
+    return _LONG_NUMBER.sub(r"\1", css) if len(css) > _CACHED_STYLE_CHARS else css
 
 
 def _rules(nodes: Sequence[Any], levels: int) -> Iterator[Rule]:

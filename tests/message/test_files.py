@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import pytest
 
@@ -118,3 +119,56 @@ def test_plain_text_is_read_as_utf_8_or_refused(tmp_path):
         == text.strip()
     )
     assert "UTF-8" in read(put(tmp_path / "b", text.encode("gbk")), Accept.ANY_TEXT)[1][0].reason
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r", b"\r\n"])
+@pytest.mark.parametrize("second", [b"", b">From - Sat Jan 02 2027 00:00:00\n"])
+def test_mac_exports(tmp_path, newline, second):
+    deleted = b"X-Mozilla-Status: 0009\n" + make("spam", 1)
+    data = mbox([*MAIL, deleted], b"From a@b Sat Jan  2 00:00:00 2027\n" + second)
+    assert read(put(tmp_path / "box", data.replace(b"\n", newline))) == (DIGESTS, [])
+
+
+@pytest.mark.parametrize("start", [b" stray\n", b"stray line\n", b"From  : a@b.example\n"])
+def test_a_message_with_a_sloppy_first_line_is_mail(tmp_path, start):
+    (digest,), _ = read(put(tmp_path / "a", start + MAIL[0]))
+    assert digest.subject == DIGESTS[0].subject
+
+
+@pytest.mark.parametrize(
+    "folder",
+    [
+        ".&BCEEPwQwBDw-",
+        ".INBOX.Gel&APY-schte Elemente",
+        ".&j,dg0TDhMPww6w-",
+        ".Ko&AWE-.2024",
+        "Inde\u0301sirables.mbox",
+        "[Gmail].İstenmeyen",
+        "Junk%20Mail",
+        "휴지통.sbd",
+        os.fsdecode("Courrier indésirable".encode("latin-1")),
+    ],
+    ids=ascii,
+)
+def test_junk_and_trash_in_any_language_and_encoding(tmp_path, folder):
+    put(tmp_path / ".B&APw-ro/cur/1", MAIL[0])
+    put(tmp_path / folder / "cur/1", make("spam", 1))
+    assert read(tmp_path, Accept.WANTED_MAIL)[0] == DIGESTS[:1]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        "=?UTF-8?Q?Ge=C3=B6ffnet,Papierkorb?=",
+        "=?UTF-8?B?0KHQvw==?=\n =?UTF-8?B?0LDQvA==?=",
+        "Opened,\n Corbeille,2024",
+        "迷惑メール",
+        "[Imap]/Trash",
+    ],
+)
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_takeout_labels(tmp_path, labels, wanted):
+    junk = f"X-Gmail-Labels: {labels}\n".encode() + make("spam", 1)
+    good = b'X-Gmail-Labels: Inbox,"Ham, spam, eggs"\n' + MAIL[0]
+    path = put(tmp_path / "all.mbox", mbox([junk] + [good] * wanted))
+    assert read(path, Accept.WANTED_MAIL)[0] == DIGESTS[:wanted]

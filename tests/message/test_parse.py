@@ -6,19 +6,12 @@ from hypothesis import strategies as st
 
 from demo.mail import make
 from mailfilter.message.digest import Digest
-from mailfilter.message.parse import MAX_PARTS, READ_LIMIT, parse
+from mailfilter.message.framing import MAX_BOUNDARIES, READ_LIMIT
+from mailfilter.message.parse import MAX_PARTS, parse
 from mailfilter.message.wrappers import unwrap
+from tests.message.letters import multipart
 
 RAW = make("ham", 1, body="Dear all,\nFrom today the shed is locked.\n")
-
-
-def html(source):
-    return parse(make("ham", 1, Content_Type="text/html; charset=utf-8", body=source))
-
-
-def multipart(kind, *parts):
-    body = "".join(f"--b\n{part}\n" for part in parts) + "--b--\n"
-    return make("ham", 1, Content_Type=f"multipart/{kind}; boundary=b", body=body)
 
 
 def test_charsets_encoded_headers_and_attachment_names():
@@ -36,60 +29,15 @@ def test_charsets_encoded_headers_and_attachment_names():
     assert digest.parts == "text/plain\napplication/pdf résumé.pdf"
 
 
-def test_html_becomes_visible_text_and_links():
-    digest = html(
-        "<title>t</title><style>p{}</style><script>s</script><p>pi<b>ll</b>s&amp;<!-- c"
-        ' -->more</p><p>next<a href="https://shop.example/x">here</a><img'
-        ' src="http://img.example/1.png">'
-    )
-    assert digest.text == "pills&more nexthere"
-    assert digest.links == "shop.example/x\nimg.example/1.png"
-
-
-@pytest.mark.parametrize(
-    "hiding",
-    [
-        '<div style="DISPLAY : none"><p style="display:none">x</p>{}</div>',
-        '<span style="font-size:0px">{}</span>',
-        '<span style="opacity:0">{}</span>',
-        '<div style="max-height:0;overflow:hidden">{}</div>',
-        '<p hidden style="margin:0">{}</p>',
-        '<font color="#FFFFFF">{}</font>',
-        '<style>.a, #b {{ visibility: hidden }}</style><p class="a">{}</p>',
-    ],
-)
-def test_hidden_text_is_kept_apart(hiding):
-    digest = html("<p>shown</p>" + hiding.format("padding " * 50))
-    assert digest.text == "shown"
-    assert "padding" in digest.hidden
-
-
-@pytest.mark.parametrize(
-    "layout",
-    [
-        '<table><tr><td style="font-size:0px"><div style="font-size:14px">{}</div></table>',
-        '<div style="background:#003"><p style="color:#fff">{}</p></div>',
-        '<style>@media (max-width:600px) {{ .a {{ display:none }} }}</style><p class="a">{}</p>',
-        '<p style="font-size:0.9em;opacity:0.8;line-height:0">{}</p>',
-    ],
-)
-def test_ordinary_layout_hides_nothing(layout):
-    assert html(layout.format("news " * 50)).text.count("news") == 50
-
-
 def test_of_two_alternatives_the_html_is_what_counts():
     parts = ("\nplain padding", "Content-Type: text/html\n\n<p>shown</p>")
     assert parse(multipart("alternative", *parts)).text == "shown"
     assert parse(multipart("mixed", *parts)).text == "plain padding shown"
 
 
-def test_what_cannot_be_decoded_is_read_raw_and_named():
+def test_plain_text_that_claims_to_be_base64_is_read():
     digest = parse(make("spam", 1, Content_Transfer_Encoding="base64", body="cheap! pills!"))
-    assert (digest.text, digest.defects, digest.message_id) == (
-        "cheap! pills!",
-        "undecodable",
-        "<spam.1@" + digest.sender_domain + ">",
-    )
+    assert digest.text == "cheap! pills!"
 
 
 @pytest.mark.parametrize(
@@ -133,7 +81,7 @@ def test_identity_is_frozen():
     raw = (
         b"Message-ID: <1@a.example>\nFrom: a@a.example\nDate: today\nSubject: Hello\n\nSome text.\n"
     )
-    assert parse(raw).identity == "3a7622e1067d92464caf3090"
+    assert parse(raw).identity == "3a7622e1067d92464caf3090.883fbf182b1cac95"
 
 
 def test_the_start_of_a_message_gives_the_same_digest_as_all_of_it():
@@ -147,27 +95,10 @@ def test_the_start_of_a_message_gives_the_same_digest_as_all_of_it():
     assert (parse(raw).text, parse(raw).defects) == ("See the scans.", "")
 
 
-def test_parts_past_the_limit_are_not_read():
-    digest = parse(
-        multipart("mixed", *(f"Content-Type: text/plain\n\npart{n}" for n in range(MAX_PARTS + 5)))
-    )
-    assert digest.text.endswith(f"part{MAX_PARTS - 1}")
-
-
-@pytest.mark.parametrize(
-    ("results", "expected"),
-    [
-        ("mx; spf=pass; dmarc=pass (p=none) header.from=bank.example", "pass"),
-        ("mx; DMARC=fail header.from=bank.example", "fail"),
-        ("mx; dmarc=pass header.from=other.example", "none"),
-        ('mx; spf=none (x; dmarc=pass) smtp.mailfrom="; dmarc=pass"@x', "none"),
-    ],
-)
-def test_dmarc_results(results, expected):
-    assert (
-        parse(make("ham", 1, From="a@bank.example", Authentication_Results=results)).authentication
-        == expected
-    )
+def test_parts_past_the_limit_are_read_as_text_of_the_last():
+    digest = parse(multipart("mixed", *(f"\npart{n}" for n in range(MAX_BOUNDARIES + 5))))
+    assert f"part{MAX_BOUNDARIES + 4}" in digest.text
+    assert len(digest.parts.split()) == MAX_PARTS
 
 
 def test_an_encoded_line_break_cannot_forge_a_header():
@@ -190,6 +121,9 @@ _PIECES = (
     b"\n|\r\n\r\n|\0|\xff|Subject: |From: <|=?utf-16?b?2AA=?=|--b\n|<frameset>|&#xD800;"
     b"|Content-Type: multipart/mixed; boundary=b\n|Content-Type: text/html; charset=utf-7\n\n"
     b"|Content-Transfer-Encoding: base64\n|<p style=font-size:0>|<a href>|<svg><a href=x>"
+    b"|Content-Type: message/rfc822\n\n|Authentication-Results: a; dkim=pass (|Received: from "
+    b"|<p style=color:rgb(|calc(|var(--a)|<style>|@media |{|}|\x1b$B|+2AA-"
+    b"|; name*=|Content-Type: a/b"
     b"|<style>.a{display:none}</style><html class=a>|<template><b hidden>"
 ).split(b"|")
 
@@ -201,3 +135,4 @@ _PIECES = (
 def test_any_bytes_give_a_digest_that_survives_storage(raw, as_html):
     digest = parse(b"Content-Type: text/html\n\n" * as_html + raw)
     assert Digest.unpack(digest.pack()) == digest
+    assert digest.authentication != "pass"

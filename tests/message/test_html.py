@@ -1,0 +1,248 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mailfilter.message.page import MAX_TAGS
+from tests.message.letters import html
+
+
+def test_html_becomes_visible_text_and_links():
+    digest = html(
+        "<title>t</title><style>p{}</style><script>s</script><p>pi<b>ll</b>s&amp;<!-- c"
+        ' -->more</p><p>next<a href="https://shop.example/x">here</a><img'
+        ' src="http://img.example/1.png">'
+    )
+    assert digest.text == "pills&more nexthere"
+    assert digest.links == "shop.example/x\nimg.example/1.png"
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        '<div style="DISPLAY : none"><p style="display:none">x</p>{}</div>',
+        '<span style="font-size:0px">{}</span>',
+        '<span style="opacity:0">{}</span>',
+        '<div style="max-height:0;overflow:hidden">{}</div>',
+        '<p hidden style="margin:0">{}</p>',
+        '<font color="#FFFFFF">{}</font>',
+        '<style>.a, #b {{ visibility: hidden }}</style><p class="a">{}</p>',
+    ],
+)
+def test_hidden_text_is_kept_apart(hiding):
+    digest = html("<p>shown</p>" + hiding.format("padding " * 50))
+    assert digest.text == "shown"
+    assert "padding" in digest.hidden
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        '<table><tr><td style="font-size:0px"><div style="font-size:14px">{}</div></table>',
+        '<div style="background:#003"><p style="color:#fff">{}</p></div>',
+        '<style>@media (max-width:600px) {{ .a {{ display:none }} }}</style><p class="a">{}</p>',
+        '<p style="font-size:0.9em;opacity:0.8;line-height:0">{}</p>',
+    ],
+)
+def test_ordinary_layout_hides_nothing(layout):
+    assert html(layout.format("news " * 50)).text.count("news") == 50
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        *(f"color:{ink}" for ink in ("#f4f4f4", "snow", "rgb(250 250 250)", "hsl(0,0%,97%)")),
+        *(f"color:{ink}" for ink in ("transparent", "rgba(0,0,0,.03)", "#0000", "oklch(1 0 0)")),
+        *(f"font-size:{size}" for size in ("0.0em", ".1rem", "5%", "1pt", "0.5mm", "0vw", "+0")),
+        "font-size:calc(10px - 9px)",
+        "font-size:min(1px, 2em)",
+        "font:bold 0/0 serif",
+        "color:#123456;background:#133557",
+        "color:#fff;color:bogus",
+        "color:#fff!important;color:#000",
+        "background:currentColor",
+        "color:#fff;background:linear-gradient(#fff,white)",
+        "color:#fff;background:none",
+        "--ink:#fff;color:var(--ink)",
+        "-webkit-text-fill-color:transparent",
+        "display:/* x */none",
+        r"d\69splay:n\6f ne",
+        "font-family:'a;b';display:none",
+        "opacity:3%",
+        "filter:opacity(0)",
+        "transform:scale(0)",
+        "position:absolute;left:-80em",
+        "text-indent:-9999px",
+        "margin:0 0 0 -4000px",
+        "position:absolute;clip:rect(0,0,0,0)",
+        "clip-path:inset(100%)",
+        "width:0.0pt;overflow:hidden",
+    ],
+)
+def test_styles_that_hide(style):
+    digest = html(f'<p>shown</p><div style="{style}">few <b>words</b></div>')
+    assert (digest.text, digest.hidden) == ("shown", "few words")
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "/* layout */ .a{display:none}",
+        "/* } it's { */ .a /* b */ { /* ; */ display : none }",
+        "<!-- .a{display:none} -->",
+        '@charset "utf-8"; @import url(x.css); .a{color:#FFF}',
+        "@font-face{font-family:'x';src:url(x)} .a{font-size:0}",
+        '.z{content:"}"} .a{display:none}',
+        r".\61{display:none}",
+        "@media screen{.z{color:red} .a{display:none}}",
+        "@media (min-width:1px){.a{display:none}}",
+        "@media not print{.a{display:none}}",
+        "@supports (display:block){.a{display:none}}",
+        "body > div i.a{display:none}",
+        "p + div, .z{display:none}",
+        "[title=t]{display:none}",
+        "div:not(.z){display:none}",
+        "div :nth-child(1){display:none}",
+        "#n{display:none} .a{display:inline}",
+        ":root{--x:white} .a{color:var(--x)}",
+        "".join(f".z{n}{{display:none}}" for n in range(3000)) + ".a{display:none}",
+    ],
+    ids=lambda sheet: sheet[:40],
+)
+def test_sheets_that_hide(sheet):
+    digest = html(f"<style>{sheet}</style><p>shown</p><div><i class=a id=n title=t>padding</i>")
+    assert (digest.text, digest.hidden) == ("shown", "padding")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "<body bgcolor=102030 text=#102030><font color=white>shown</font><p>padding",
+        "<table bgcolor=navy><tr><td><font color=#000080>padding</font></table>shown",
+        '<div style="color:#fff"><p><b>padding</b><p style="color:#000">shown',
+        '<div style="font-size:40%"><div style="font-size:.4em">padding</div></div>shown',
+        '<div style="font-size:0"><b style="font-size:2em;font-weight:700">padding</b></div>shown',
+        '<div style="visibility:hidden">padding<p style="visibility:visible">shown',
+        "shown" + "<small>" * 12 + "padding",
+        "<details><summary>shown</summary>padding</details>",
+        "sh<span hidden>padding</span>own",
+        "<style>a{color:#fff}</style>shown<a href=x>padding</a>" + f"<br title={'x' * 30}>" * 900,
+    ],
+    ids=lambda source: source[:40],
+)
+def test_what_is_inherited_hides(source):
+    digest = html(source)
+    assert (digest.text, digest.hidden) == ("shown", "padding")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        '<table background="sky.jpg"><tr><td style="color:#fff">news',
+        '<div style="background:#fff url(data:image/png;base64,AA)"><p style="color:#fff">news',
+        '<div style="background-image:linear-gradient(red,blue);color:#fff">news',
+        "<style>.dark{background:#111}</style><div class=dark><font color=white>news",
+        "<table><tr bgcolor=#00000><td><font color=white>news",
+        "<style>td{font-size:0} .t{font-size:14px}</style><table><tr><td><p class=t>news",
+        '<div style="font-size:0"><font size=2>news',
+        '<div style="color:#fff"><a href=x>news',
+        '<p style="color:#ccc;font-size:8px">news',
+        '<p style="color:red;background:green">news',
+        '<p style="color:#fff;text-shadow:0 0 2px #000">news',
+        '<p style="font:700 14px serif;margin:-10px;height:0;mso-hide:all">news',
+        '<span style="height:0;overflow:hidden">news',
+        '<style>p{display:none}</style><p style="display:block">news',
+        "<style>/* p{display:none} */ p:hover, p::after, div p{display:none}</style><p>news",
+        "<style>@media (prefers-color-scheme:dark){p{color:#fff}}</style><p>news",
+        "<style media=print>p{display:none}</style><p>news",
+    ],
+)
+def test_what_a_reader_can_read_is_text(source):
+    assert html(source).text == "news"
+
+
+def test_text_after_a_heap_of_tags_or_blank_letters_is_read():
+    assert html("<i></i>" * MAX_TAGS + "<p>fish &amp; chips").text == "fish & chips"
+    assert html("fish" + "&zwnj;&nbsp;" * 9000 + "chips").text == "fish chips"
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        "https://gate.example/?id=1&url=https%3A%2F%2Fwatch.example%2Fbuy&s=2",
+        "https://gate.example/url?q=https://watch.example/buy&sa=D",
+        "https://gate.example/?u=https%253A%252F%252Fwatch.example%252Fbuy",
+        "https://gate.example/L0/https:%2F%2Fwatch.example%2Fbuy/1/0100",
+        "https://gate.example/v2/url?u=https-3A__watch.example_buy&d=Dw",
+        "https://gate.example/v3/__https://watch.example/buy__;!!x$",
+        "https://gate.example/ck?u=a1aHR0cHM6Ly93YXRjaC5leGFtcGxlL2J1eQ",
+        "https://bank.example@gate.example/amp/s/watch.example/buy",
+    ],
+)
+def test_a_wrapped_link_gives_its_target_and_its_wrapper(link):
+    digest = html(f'<a href="{link}">x</a>')
+    assert digest.links == "watch.example/buy\ngate.example"
+    assert digest.link_hosts == ["watch.example", "gate.example"]
+
+
+def test_a_new_host_is_kept_after_many_links():
+    links = ["http://a.example/"] * 90 + ["mailto:x@c.example", "c.html", "HTTP://B.example:80"]
+    digest = html("".join(f'<a href="{link}">x</a>' for link in links))
+    assert digest.link_hosts == ["a.example", "b.example"]
+
+
+_CSS = [
+    "color:",
+    "background:",
+    "font:",
+    "font-size:",
+    "opacity:",
+    "transform:",
+    "clip:",
+    "--a:",
+    "var(--a)",
+    "rgb(",
+    "color(",
+    "lab(",
+    "hsl(",
+    "calc(",
+    "min(",
+    "rect(",
+    "scale(",
+    "linear-gradient(",
+    "url(",
+    ")",
+    ",",
+    ";",
+    "/",
+    "*",
+    " ",
+    "-",
+    "0",
+    "1e999",
+    "5%",
+    "2em",
+    "#fff",
+    "none",
+    "{",
+    "}",
+    "[",
+    "]",
+    "p",
+    ".a",
+    ">",
+    "+",
+    ":not(",
+    ":",
+    "@media ",
+    "/*",
+    "*/",
+    "\\",
+    "'",
+    "!important",
+]
+
+
+@given(st.lists(st.sampled_from(_CSS), max_size=14).map("".join))
+def test_any_css_leaves_each_word_shown_or_hidden(css):
+    digest = html(f'<style>{css}</style><style>p{{{css}}}</style><p class=a style="{css}">word')
+    assert digest.text + digest.hidden == "word"
