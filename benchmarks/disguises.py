@@ -32,6 +32,7 @@ class Spam(NamedTuple):
     """Its headers, but for those that describe the body."""
     html: str
     text: str
+    links: Sequence[str]
     padding: str
     """Wanted mail's text, which the filter has not been taught."""
 
@@ -41,11 +42,11 @@ Disguise = Callable[[Spam], bytes]
 
 def _take_apart(raw: bytes, padding: str) -> Spam:
     message = read_mime(raw)
-    text = read_body(message).text
+    text, _, links, _ = read_body(message)
     pages = (part for part in shown_parts(message) if part.type == "text/html")
     html = "".join(to_text(page.content, page.charset) for page in pages)
     head = _CONTENT_HEADER.sub(b"", b"\n" + normalise(raw).partition(b"\n\n")[0])[1:]
-    return Spam(raw, head, html or f"<pre>{escape(text)}</pre>", text, padding)
+    return Spam(raw, head, html or f"<pre>{escape(text)}</pre>", text, links, padding)
 
 
 def _encoded(text: str) -> str:
@@ -74,7 +75,7 @@ def _whole(spam: Spam) -> str:
 
 
 def _invitation(spam: Spam) -> str:
-    text = re.sub(r"([,;\\])", r"\\\1", " ".join(spam.text.split()))
+    text = re.sub(r"([,;\\])", r"\\\1", " ".join([*spam.text.split(), *spam.links]))
     folded = "\n ".join(text[at : at + 70] for at in range(0, len(text), 70))
     event = f"BEGIN:VCALENDAR\nBEGIN:VEVENT\nDESCRIPTION:{folded}\nEND:VEVENT\nEND:VCALENDAR\n"
     return _multipart("mixed", "\n", _part("Content-Type: text/calendar; charset=utf-8", event))

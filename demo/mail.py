@@ -84,6 +84,7 @@ def make(kind: str, number: int, **headers: str | None) -> bytes:
         "\n".join(chance.sample(sentences, min(len(sentences), 5))) + f"\nRef {kind[0]}{number}\n"
     )
     fields: dict[str, str | None] = {
+        "Authentication-Results": None,  # where a server writes it, if a keyword sets it
         "Received": f"from {sender.partition('@')[2]} by mx.example.test id {kind[0]}{number}",
         "From": sender,
         "To": RECIPIENT,

@@ -16,7 +16,7 @@ MAX_RULE_DEPTH: Final = 8
 MAX_VALUE_CHARS: Final = 300
 # Longer styles and sheets are not remembered, to bound the memory.
 _CACHED_STYLE_CHARS: Final = 400
-_CACHED_SHEET_CHARS: Final = 20_000
+_CACHED_SHEET_CHARS: Final = 8000
 
 _PROPERTIES: Final = (
     r"--[\w-]*|color|-webkit-text-fill-color|background(?:-color|-image)?|font(?:-size)?|display"
@@ -34,7 +34,10 @@ _IRRELEVANT: Final = re.compile(
     r"(?:[^;{}()\[\]\"'/\\]++|'[\w -]*+'|\"[\w -]*+\")*+(?:;|(?=\})|\Z)"
 )
 # So can a plain rule that cannot apply, which most of a newsletter's are.
-_PLAIN: Final = r"(?:[^{}()\[\]\"'/\\@]++|/(?!\*)|\([^{}()\[\]\"'\\*]*+\)|'[\w -]*+'|\"[\w -]*+\"|\[[\w=^*-]*+\])*+"
+_PLAIN: Final = (
+    r"(?:[^{}()\[\]\"'/\\@]++|/(?!\*)|\([^{}()\[\]\"'\\*]*+\)"
+    r"|'[\w -]*+'|\"[\w -]*+\"|\[[\w=^*-]*+\])*+"
+)
 _PLAIN_COMMENT: Final = re.compile(r"(?<=[;{}])(?:\s*+/\*[^*{};\"()\\]*+\*/)++")
 _PLAIN_MEDIA: Final = re.compile(rf"@media([\w\s:(),.-]*+)\{{(?:{_PLAIN}\{{{_PLAIN}\}})*+\s*+\}}")
 _PLAIN_RULE: Final = re.compile(
@@ -107,7 +110,7 @@ def _read_piece(style: str) -> tuple[Declaration, ...]:
     return _declarations(tinycss2.parse_blocks_contents(_tamed(style), skip_comments=True))
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=32)
 def _read_sheet(sheet: str) -> tuple[Rule, ...]:
     nodes = tinycss2.parse_stylesheet(_tamed(sheet), skip_comments=True)
     return tuple(_rules(nodes, MAX_RULE_DEPTH))

@@ -23,6 +23,7 @@ _NOISE: Final = re.compile(
 # The parser takes such a line for the start of the body. Mail programs read on to the blank line.
 _ODD_LINE: Final = re.compile(rb"\n(?![ \t]|[!-9;-~]++:)([^\n]*+)((?:\n[ \t][^\n]*+)*+)")
 _SPACED_NAME: Final = re.compile(rb"([!-9;-~]++)[ \t]++(:.*)")
+_USUAL_HEADER: Final = re.compile(rb"\n(?i:from|to|subject|date|message-id|content-type)[ \t]*+:")
 _PARAMETER: Final = re.compile(rb"(?i:boundary|charset|(?:file)?name)=")
 _INDENTED_BOUNDARY: Final = re.compile(
     rb"\n[ \t]++(?=--\S[^\n]{0,99}+(?:\n(?i:content-)|(?<=--)(?:\n|\Z)))"
@@ -74,9 +75,10 @@ def frame(raw: bytes, *, verbatim_body: bool = False) -> Frame:
 
 
 def _part_at_first_text(head: bytes) -> tuple[bytes, bytes]:
-    """For a message that lacks the blank line."""
-    for line in _ODD_LINE.finditer(head):
-        if not _SPACED_NAME.match(line[1]) and b"\nSubject:" not in head[line.end() :][:2000]:
+    """For a message that lacks the blank line. Above a usual header, odd lines are no text."""
+    last_usual = max((header.start() for header in _USUAL_HEADER.finditer(head)), default=0)
+    for line in _ODD_LINE.finditer(head, last_usual):
+        if not _SPACED_NAME.match(line[1]):
             return head[: line.start()], head[line.start() + 1 :]
     return head, b""
 

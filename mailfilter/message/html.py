@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from operator import attrgetter
 from typing import Final
 
@@ -21,7 +22,7 @@ MARKUP_TAGS: Final = 60
 _FORMATTING: Final = r"(?ai:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)"
 _FORMATTING_TAG: Final = re.compile(rf"(</?{_FORMATTING})(?=[\s/>])")
 _FORMATTING_SELECTOR: Final = re.compile(rf"^{_FORMATTING}(?![\w-])")
-_START_TAG: Final = re.compile(r"<([a-z][^<>]{0,60})")
+_START_TAG: Final = re.compile(r"<([a-zA-Z][^<>]{0,60})")
 _ANY_MARKUP: Final = re.compile(
     r"<!--.*?(?:-->|\Z)|<(style|script)\b.*?(?:</\1\s*>|\Z)|<[a-z/!?][^>]*+>?", re.I | re.S
 )
@@ -116,7 +117,7 @@ _HAVE_DEFAULTS: Final = frozenset(
 
 
 def read_html(source: str, allowance: Allowance) -> Page:
-    markup = " ".join(_START_TAG.findall(source[:4000].lower())[:MARKUP_TAGS])
+    markup = " ".join(tag[1] for tag in islice(_START_TAG.finditer(source), MARKUP_TAGS)).lower()
     tags, surplus = source.count("<"), ""
     if tags > allowance.tags:
         # Or a heap of empty tags would hide what follows it.
