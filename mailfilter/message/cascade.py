@@ -77,7 +77,7 @@ class _Matcher:
             is_tame = len(compound) <= MAX_COMPOUND_CHARS and _TAME.fullmatch(compound)
             if is_tame and self._spend(cost):
                 query = self._renamed.sub(r"\g<0>-", compound) if self._renamed else compound
-                with suppress(SelectolaxError):
+                with suppress(SelectolaxError, UnicodeError):  # an escape can name a surrogate
                     self._compounds[compound] = self._tree.css(query)
         return self._compounds[compound]
 

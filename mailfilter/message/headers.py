@@ -26,22 +26,8 @@ _NOT_THE_SENDERS: Final = re.compile(
 _ADDRESS_LISTS: Final = frozenset({"to", "cc", "bcc"})
 # Other code looks these up, so no heap of other headers may push them out.
 _ESSENTIAL: Final = frozenset(
-    [
-        "from",
-        "reply-to",
-        "return-path",
-        "sender",
-        "message-id",
-        "in-reply-to",
-        "references",
-        "list-id",
-        "list-post",
-        "list-unsubscribe",
-        "auto-submitted",
-        "precedence",
-        "to",
-        "cc",
-    ]
+    "from reply-to return-path sender message-id in-reply-to references list-id list-post"
+    " list-unsubscribe auto-submitted precedence to cc".split()
 )
 
 

@@ -30,70 +30,13 @@ _DOCTYPE: Final = re.compile(r"\s*+<!doctype", re.I)
 
 # Block tags part words. Inline ones, as in "pi<b>ll</b>s", do not.
 _BLOCKS: Final = frozenset(
-    [
-        "address",
-        "article",
-        "aside",
-        "blockquote",
-        "body",
-        "br",
-        "button",
-        "caption",
-        "center",
-        "dd",
-        "details",
-        "div",
-        "dl",
-        "dt",
-        "fieldset",
-        "figcaption",
-        "figure",
-        "footer",
-        "form",
-        "h1",
-        "h2",
-        "h3",
-        "h4",
-        "h5",
-        "h6",
-        "header",
-        "hr",
-        "html",
-        "img",
-        "legend",
-        "li",
-        "main",
-        "marquee",
-        "nav",
-        "ol",
-        "option",
-        "p",
-        "pre",
-        "section",
-        "summary",
-        "table",
-        "td",
-        "text",
-        "textarea",
-        "th",
-        "tr",
-        "ul",
-    ]
+    "address article aside blockquote body br button caption center dd details div dl dt"
+    " fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hr html img legend li main"
+    " marquee nav ol option p pre section summary table td text textarea th tr ul".split()
 )
 _NEVER_SHOWN: Final = frozenset(
-    [
-        "-comment",
-        "script",
-        "style",
-        "title",
-        "template",
-        "iframe",
-        "noembed",
-        "noframes",
-        "datalist",
-        "desc",
-        "metadata",
-    ]
+    "-comment script style title template iframe noembed noframes datalist audio video progress"
+    " meter rp desc metadata".split()
 )
 _LINK_ATTRIBUTES: Final = {"a": "href", "area": "href", "img": "src", "form": "action"}
 _TABLE_PARTS: Final = frozenset(("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th"))

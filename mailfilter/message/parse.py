@@ -9,7 +9,7 @@ from email.utils import parsedate_tz
 from typing import Final
 
 from mailfilter.message.addresses import author
-from mailfilter.message.body import read_body
+from mailfilter.message.body import read_body, shown_parts
 from mailfilter.message.charsets import header_text
 from mailfilter.message.digest import Digest
 from mailfilter.message.excerpt import collapsed, excerpt
@@ -67,7 +67,10 @@ def parse(raw: bytes) -> Digest:
 
 
 def _part_names(message: Part) -> list[str]:
-    parts = [part for part in message.walk() if not part.type.startswith("multipart/")]
+    """An alternative that no one sees could be added just for how it looks here."""
+    parts = list(shown_parts(message))
+    seen = set(map(id, parts))
+    parts += [p for p in message.leaves() if id(p) not in seen and not p.type.startswith("text/")]
     return [f"{p.declared_type[:80]} {p.filename[-80:]}".rstrip() for p in parts[:MAX_PARTS]]
 
 

@@ -21,6 +21,7 @@ _ORIGINAL: Final = re.compile(
 )
 _SIGNS_OF_A_MESSAGE: Final = (b"message/", b".eml", b"=2eeml")
 _SIGNATURE: Final = re.compile(r"(?<!\S)--[ \xa0]?\s")
+_AUTOMATIC_TYPES: Final = ("multipart/report", "multipart/digest", "message/delivery-status")
 _BOUNCERS: Final = ("mailer-daemon", "postmaster")
 _SIGNATURES: Final = ("pgp-signature", "pkcs7-signature", "pgp-keys", "vcard")
 
@@ -68,8 +69,8 @@ def _only_forwards(message: Part) -> bool:
 def _is_automatic(message: Part) -> bool:
     """A bounce, a report or a list's digest."""
     return (
-        any(part.type in ("multipart/report", "multipart/digest") for part in message.walk())
-        or message.header("return-path").strip() == "<>"
+        any(part.declared_type in _AUTOMATIC_TYPES for part in message.walk())
+        or "<>" in (message.header("return-path").strip(), message.header("from").strip())
         or message.header("auto-submitted").strip().lower() not in ("", "no")
         or bool(message.header("x-failed-recipients"))
         or any(name in author(message.header("from")).address for name in _BOUNCERS)

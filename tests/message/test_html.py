@@ -93,6 +93,7 @@ def test_styles_that_hide(style):
         "@font-face{font-family:'x';src:url(x)} .a{font-size:0}",
         '.z{content:"}"} .a{display:none}',
         r".\61{display:none}",
+        r"i.\d800 {top:0} .a{display:none}",
         "@media screen{.z{color:red} .a{display:none}}",
         "@media (min-width:1px){.a{display:none}}",
         "@media not print{.a{display:none}}",

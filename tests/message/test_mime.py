@@ -205,6 +205,7 @@ def test_a_forward_of_several_teaches_each():
         multipart("report", "\nUndelivered.", ATTACHED),
         multipart("mixed", "\nUndelivered.", ATTACHED, From="MAILER-DAEMON@mx.example"),
         multipart("mixed", "\nUndelivered.", ATTACHED, Return_Path="<>"),
+        multipart("mixed", "Content-Type: message/delivery-status; name=a.txt\n\nA: b", ATTACHED),
     ],
 )
 def test_letters_and_bounces_teach_themselves(raw):
