@@ -21,7 +21,7 @@ RECENT_SECONDS: Final = 3 * 86_400
 NEWEST_RECENT: Final = 200
 
 _KEPT_MAIL: Final = (Role.ORDINARY, Role.ARCHIVE, Role.ALL)
-_MONTHS: Final = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
+_MONTHS: Final = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()
 
 
 class Sample(NamedTuple):
