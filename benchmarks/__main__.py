@@ -8,6 +8,7 @@ from benchmarks import (
     accuracy,
     commands,
     delivery,
+    disguises,
     longevity,
     mailbox,
     real_mail,
@@ -21,6 +22,7 @@ OTHERS = (
     accuracy.BENCHMARKS
     | ablation.BENCHMARKS
     | steadiness.BENCHMARKS
+    | disguises.BENCHMARKS
     | toolkit.BENCHMARKS
     | real_mail.BENCHMARKS
     | longevity.BENCHMARKS

@@ -206,7 +206,7 @@ def near_copies(corpora: Sequence[Corpus]) -> None:
                     flips.setdefault(case, []).append(
                         (judge(filter_, [second])[0].verdict == "spam") != before[1]
                     )
-                    filter_.forget_identities([first.identity], DEFAULT_USER)
+                    filter_.forget_messages([first], DEFAULT_USER)
         for case, outcomes in sorted(flips.items()):
             row(
                 corpus.name,

@@ -11,8 +11,8 @@ from mailfilter.bayes.folding import fold
 from mailfilter.bayes.hashing import SLOT_BITS, SLOTS, Slots, hash_grams, hash_words, word_table
 from mailfilter.message.digest import Digest
 
-# Raise it with any change to which slots a Digest gives. Stores then rebuild their models.
-VERSION: Final = 1
+# Raise it with any change to which slots a Digest gives. Lessons are then fitted anew.
+VERSION: Final = 2
 
 FIELDS: Final = ("text", "headers", "sender", "opening")
 TEXT, HEADERS, SENDER, OPENING, ENDING = range(5)
@@ -133,7 +133,8 @@ def vocabulary(digests: Iterable[Digest]) -> tuple[list[str], Slots]:
 
 def _texts(digest: Digest) -> tuple[tuple[bytes, bytes, bytes, bytes], bytes]:
     """Keyed lines for the text, headers, sender and ending, and the bytes of the opening."""
-    text, subject = fold(digest.text), fold(digest.subject)
+    read = digest.text if len(digest.text) <= 4000 else digest.text[:3000] + digest.text[-1000:]
+    text, subject = fold(read), fold(digest.subject)
     extras = (
         ("link", digest.links),
         ("markup", digest.markup),

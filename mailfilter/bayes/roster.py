@@ -47,6 +47,12 @@ class Roster:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __deepcopy__(self, memo: object) -> "Roster":
+        """Copying the views and their arrays one by one would part them."""
+        copy = Roster(self.steps.shape[1], len(self))
+        copy.rows[:], copy.steps[:] = self.rows, self.steps
+        return copy
+
     def find(self, key: int) -> int | None:
         # `searchsorted` would first copy the keys out of the rows.
         index = bisect_left(self._keys, key)

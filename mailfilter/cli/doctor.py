@@ -11,7 +11,7 @@ import click
 
 from mailfilter.cli import common
 from mailfilter.config.load import load_settings
-from mailfilter.config.settings import Account, Endpoint, Proxy, Settings
+from mailfilter.config.settings import DEFAULT_USER, Account, Endpoint, Proxy, Settings
 from mailfilter.daemon.lock_and_status import running_daemon
 from mailfilter.errors import ConfigError, MailfilterError, ServerError, StoreError
 from mailfilter.filter import Filter
@@ -55,6 +55,7 @@ def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callab
     assert settings.state_dir is not None
     yield "permissions", partial(_permissions, settings, path)
     yield "store", partial(_store, settings)
+    yield "authentication", partial(_authentication, settings)
     for account in settings.account:
         yield f"account {account.name}", partial(_account, account)
     for key, listener in (("proxy", settings.proxy), ("spamd", settings.spamd)):
@@ -93,6 +94,22 @@ def _store(settings: Settings) -> str:
     with Filter(settings, lock_seconds=5) as filter_:
         lessons = filter_.maintenance.check()
     return f"{settings.state_dir} is sound and writable, with {common.counted(lessons, 'lesson')}"
+
+
+def _authentication(settings: Settings) -> str:
+    findings = []
+    with Filter(settings) as filter_:
+        users = [account.user for account in settings.account] + filter_.records.users()
+        for user in dict.fromkeys(users or [DEFAULT_USER]):
+            names, is_set = filter_.records.authentication_servers(user)
+            why = "as the settings say" if is_set else "as their wanted mail shows"
+            findings.append(
+                f"for {user}, the results of {', '.join(names)} are believed, {why}"
+                if names
+                else f"for {user}, no server's results are on most wanted mail so far, so a pass"
+                " counts only where no sender could have written it"
+            )
+    return "; ".join(findings)
 
 
 def _account(account: Account) -> str:

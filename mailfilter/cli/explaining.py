@@ -115,14 +115,25 @@ def _print(digest: Digest, found: Explanation, *, as_json: bool) -> None:
             "message_id": digest.message_id,
             "sender": digest.sender,
             "subject": digest.subject,
+            "read": {
+                "sender": digest.sender,
+                "sender_name": digest.sender_name,
+                "subject": digest.subject,
+                "text": digest.text,
+                "hidden": digest.hidden,
+                "links": digest.links.splitlines(),
+                "authentication": found.facts.authentication,
+            },
         }
         click.echo(
             json.dumps(about | judged._asdict() | _as_dict(found.spam) | {"category": category})
         )
         return
     common.show(
-        f"From:     {printable(digest.sender)}",
+        f"From:     {printable(digest.sender)} (authentication: {found.facts.authentication})",
         f"Subject:  {printable(digest.subject)}",
+        f"Text:     {_start_of(digest.text)}",
+        *([f"Hidden:   {_start_of(digest.hidden)}"] if digest.hidden else []),
         f"Verdict:  {judged.verdict} (spam probability {judged.probability:.4f},"
         f" {judged.points:.1f} points)",
         *([f"Rule:     {judged.rule}, which overrides the score"] if judged.rule else []),
@@ -135,6 +146,10 @@ def _print(digest: Digest, found: Explanation, *, as_json: bool) -> None:
             f"Category: {found.choice.category} (probability {found.choice.probability:.3f}{doubt})"
         )
         _print_evidence(found.category, f"For {found.choice.category}", "Against it")
+
+
+def _start_of(text: str) -> str:
+    return printable(text[:200]) + "..." * (len(text) > 200)
 
 
 def _print_evidence(found: Evidence, title_for: str, title_against: str) -> None:

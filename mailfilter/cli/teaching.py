@@ -133,8 +133,8 @@ def forget(
         if wanted != Selection():
             forgotten += filter_.forget_lessons(wanted, common.user())
         if paths:
-            identities = [digest.identity for batch, _, _ in reading for digest in batch.digests]
-            forgotten += filter_.forget_identities(identities, common.user())
+            digests = (digest for batch, _, _ in reading for digest in batch.digests)
+            forgotten += filter_.forget_messages(digests, common.user())
     common.show(f"Forgot {common.counted(forgotten, 'lesson')}.")
     if paths:
         reading.finish()

@@ -15,7 +15,6 @@ from mailfilter.config.settings import (
     SYSTEM_CONFIG,
     Account,
     Proxy,
-    Senders,
     Settings,
     Spamd,
     default_state_dir,
@@ -93,9 +92,10 @@ def _completed(settings: Settings, path: Path | None) -> Settings:
         settings,
         state_dir=settings.state_dir or default_state_dir(path),
         account=accounts,
-        senders=Senders(
-            _senders(settings.senders.allow, "senders.allow"),
-            _senders(settings.senders.block, "senders.block"),
+        senders=replace(
+            settings.senders,
+            allow=_senders(settings.senders.allow, "senders.allow"),
+            block=_senders(settings.senders.block, "senders.block"),
         ),
     )
 

@@ -43,6 +43,7 @@ class Model(Struct, frozen=True, forbid_unknown_fields=True):
 class Senders(Struct, frozen=True, forbid_unknown_fields=True):
     allow: tuple[Text, ...] = ()
     block: tuple[Text, ...] = ()
+    authentication_servers: tuple[Text, ...] = ()
 
 
 class Account(Struct, frozen=True, forbid_unknown_fields=True):
@@ -61,6 +62,7 @@ class Account(Struct, frozen=True, forbid_unknown_fields=True):
     addresses: tuple[Text, ...] = ()
     allow: tuple[Text, ...] = ()
     block: tuple[Text, ...] = ()
+    authentication_servers: tuple[Text, ...] = ()
     settle_days: Amount = 3.0
     sort_folders: tuple[Text, ...] = ()
     junk_folder: Text = ""

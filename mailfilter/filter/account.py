@@ -31,6 +31,10 @@ class AccountStore:
         """Lessons, history and the mailbox's records are committed together, or not at all."""
         return self._db.writing(durable=durable)
 
+    def as_known(self, digests: Sequence[Digest]) -> Sequence[Digest]:
+        """Pass fetched mail through this, to get the identities that the store has for it."""
+        return self._models.as_known(digests, self._user)
+
     def judge(self, digests: Sequence[Digest]) -> list[Judgement]:
         """And put the verdicts in history."""
         return [one for group in batched(digests) for one in self.judge_batch(self._batch(group))]

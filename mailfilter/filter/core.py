@@ -33,7 +33,7 @@ from mailfilter.filter.unlabelled import guessed_lessons
 from mailfilter.message.digest import Digest
 from mailfilter.message.files import as_message
 from mailfilter.message.parse import parse
-from mailfilter.message.wrappers import unwrap
+from mailfilter.message.wrappers import taught_by
 from mailfilter.store import messages
 from mailfilter.store.database import LOCK_SECONDS, Database
 from mailfilter.store.ledger import Selection, Task
@@ -93,12 +93,12 @@ class Filter:
         self, message: bytes | str, label: str, user: str = DEFAULT_USER, *, via: str | None = None
     ) -> bool:
         """`label` is `spam`, `ham` or a category. False if the user had said so already."""
-        batch = self.prepare([parse(unwrap(_as_bytes(message)))])
-        return self.teach_batch(batch, [Lesson(label_named(label))], user, via) == 1
+        digests, lesson = taught_by(_as_bytes(message)), Lesson(label_named(label))
+        return self.teach_batch(self.prepare(digests), [lesson] * len(digests), user, via) > 0
 
     def forget(self, message: bytes | str, user: str = DEFAULT_USER) -> bool:
         """Remove the message's lessons and erase its excerpt. False if it had no lesson."""
-        return self.forget_identities([parse(unwrap(_as_bytes(message))).identity], user) > 0
+        return self.forget_messages(taught_by(_as_bytes(message)), user) > 0
 
     def user_for(self, recipient: str) -> str:
         return users.user_for(self._models, recipient)
@@ -117,8 +117,9 @@ class Filter:
         """
         judgements: list[Judgement | None] = []
         with logging_failure(f"{via}: delivering untagged"):
-            batch = self.prepare([parse(message)])
+            prepared = self.prepare([parse(message)])
             for user in users:
+                batch = self._as_known(prepared, user)
                 (judged,) = judging.judge(self._models, batch, user, hurried=True)
                 judgements.append(judged)
                 entry = Judged(self.clock(), user, via, batch.digests[0], judged)
@@ -129,10 +130,10 @@ class Filter:
         return Batch.of(digests, self.settings.model.kind)
 
     def judge_batch(self, batch: Batch, user: str) -> list[Judgement]:
-        return judging.judge(self._models, batch, user)
+        return judging.judge(self._models, self._as_known(batch, user), user)
 
     def choose_categories(self, batch: Batch, user: str) -> list[Choice]:
-        return judging.choose_categories(self._models, batch, user)
+        return judging.choose_categories(self._models, self._as_known(batch, user), user)
 
     def teach_batch(
         self, batch: Batch, lessons: Sequence[Lesson], user: str, via: str | None = None
@@ -159,9 +160,11 @@ class Filter:
             for label, batches in guessed_lessons(self._models, digests, user).items()
         }
 
-    def forget_identities(self, identities: Iterable[str], user: str) -> int:
+    def forget_messages(self, digests: Iterable[Digest], user: str) -> int:
         self._recorder.flush()
-        found = messages.find(self._db, user, identities)
+        known = (self._models.as_known([digest], user)[0] for digest in digests)
+        names = [name for one in known for name in (one.identity, one.wrapper)]
+        found = messages.find(self._db, user, names)
         return self.forget_lessons(Selection(messages=found.values()), user)
 
     def forget_lessons(self, wanted: Selection, user: str) -> int:
@@ -176,6 +179,9 @@ class Filter:
                 "the store is in use, so erased excerpts stay in its log until it is next idle"
             )
         return removed
+
+    def _as_known(self, batch: Batch, user: str) -> Batch:
+        return batch._replace(digests=self._models.as_known(batch.digests, user))
 
 
 def _as_bytes(message: bytes | str) -> bytes:

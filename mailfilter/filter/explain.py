@@ -13,6 +13,7 @@ from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice
 from mailfilter.filter.judgement import Judgement
 from mailfilter.filter.models import Models
+from mailfilter.filter.rules import Facts
 from mailfilter.message.digest import Digest
 from mailfilter.store import ledger, messages
 from mailfilter.store.ledger import Selection, Task
@@ -39,6 +40,7 @@ class Evidence(NamedTuple):
 
 class Explanation(NamedTuple):
     judgement: Judgement
+    facts: Facts
     spam: Evidence
     choice: Choice | None
     category: Evidence | None
@@ -56,15 +58,16 @@ class Explainer:
 
     def explain(self, digest: Digest, user: str, clues: int) -> Explanation:
         models = self._models
-        batch = Batch.of([digest], models.settings.model.kind)
+        batch = Batch.of(models.as_known([digest], user), models.settings.model.kind)
         (judgement,) = judging.judge(models, batch, user)
+        (facts,) = judging.facts_of(models, batch.digests, user)
         with models.of(user).model() as model:
             spam = _evidence(model, batch, "spam", clues)
         for choice in judging.choose_categories(models, batch, user):
             with models.of(user, Task.CATEGORY).model() as model:
                 category = _evidence(model, batch, choice.category, clues)
-            return Explanation(judgement, spam, choice, category)
-        return Explanation(judgement, spam, None, None)
+            return Explanation(judgement, facts, spam, choice, category)
+        return Explanation(judgement, facts, spam, None, None)
 
     def marking_words(self, user: str, task: Task, most: int) -> dict[str, list[Word]]:
         db, learner, marking = self._models.db, self._models.of(user, task), {}

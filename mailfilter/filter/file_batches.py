@@ -16,7 +16,7 @@ from mailfilter.config.settings import Kind
 from mailfilter.filter.batch import BATCH_SIZE, Batch, batched
 from mailfilter.message.files import STANDARD_INPUT, File, Mail, Skipped, read_file
 from mailfilter.message.parse import parse
-from mailfilter.message.wrappers import unwrap
+from mailfilter.message.wrappers import taught_by
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -110,7 +110,8 @@ def _do_job(job: tuple[list[Tagged], Kind, bool]) -> list[Portion]:
             if isinstance(part, Skipped):
                 skipped.append(part)
             else:
-                read.append((parse(unwrap(part.raw) if for_teaching else part.raw), part.name, tag))
+                found = taught_by(part.raw) if for_teaching else [parse(part.raw)]
+                read += [(digest, part.name, tag) for digest in found]
     portions = [Portion(None, (), (), skipped)] if skipped else []
     for group in batched(read):
         digests, names, tags = zip(*group, strict=True)

@@ -13,6 +13,7 @@ from mailfilter.filter.models import Models
 from mailfilter.filter.near_copies import is_near_copy, subjects_match
 from mailfilter.filter.rules import Facts, SenderLists
 from mailfilter.filter.scale import Scale
+from mailfilter.message.authentication import authenticate
 from mailfilter.message.digest import Digest
 from mailfilter.store import ledger, messages, senders
 from mailfilter.store.ledger import Task
@@ -59,7 +60,11 @@ def choose_categories(
 def facts_of(models: Models, digests: Sequence[Digest], user: str) -> list[Facts]:
     lists = sender_lists(models.settings, user)
     standings = senders.standings(models.db, user, digests)
-    return [Facts(*pair, lists) for pair in zip(digests, standings, strict=True)]
+    servers = models.own_servers.of(user, models.of(user, hurried=True).head)
+    return [
+        Facts(digest, standing, lists, authenticate(digest, servers).overall)
+        for digest, standing in zip(digests, standings, strict=True)
+    ]
 
 
 def past_of(models: Models, identity: str, user: str) -> kept.Past | None:
@@ -71,7 +76,7 @@ def past_of(models: Models, identity: str, user: str) -> kept.Past | None:
             return None
         (facts,) = facts_of(models, [digest], user)
         trusted = (
-            digest.authentication == "pass"
+            facts.authentication == "pass"
             and not facts.standing.junked_at
             and messages.count_from(db, user, digest.sender) >= kept.SEEN_OFTEN
         )

@@ -179,12 +179,13 @@ class Learner:
             self._loader.shrink_cache()
 
     def rebuild(self) -> None:
-        """Teach the lessons to an empty model. That holds no write lock, so others carry on."""
+        """Sum the model up from the ledger alone. That holds no write lock, so others carry on."""
         with self._db.reading(), self._changing:
             if head := ledger.read_head(self._db, self.user, self.task):
-                model = self._loader.empty_model(head)
-                self._loader.advance(Loaded(model, 0), head, afresh=True)
-                self._adopt(model, head)
+                if path := self._loader.snapshot_path(head):
+                    path.unlink(missing_ok=True)
+                self._adopt(self._loader.empty_model(), None)
+                self._catch_up(head, hurried=False)
 
     def save(self) -> None:
         """Settle, and write a snapshot if one is due. A failure costs only time, so is logged."""

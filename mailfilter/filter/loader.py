@@ -57,10 +57,10 @@ class Loader:
             model.insists = lambda key: senders.is_repeated(self._db, head.id, key)
         return model
 
-    def advance(self, start: Loaded, head: Head, *, afresh: bool = False) -> bool:
+    def advance(self, start: Loaded, head: Head) -> bool:
         """False, with nothing changed, if it holds a lesson whose removal is no longer on record.
 
-        Lessons that have no fit by this recipe are taught, and so is every one if `afresh`.
+        Lessons that have no fit by this recipe are taught.
         """
         model, position = start
         changes = ledger.changes_after(self._db, head.id, self.recipe, position)
@@ -78,7 +78,7 @@ class Loader:
             model.drop(key, Features.unpack(packed))
         untaught = 0
         for group in batched(changes):
-            fits = {key: Fit(*fit) for key, _, _, fit in group if fit and not afresh}
+            fits = {key: Fit(*fit) for key, _, _, fit in group if fit}
             keys = [
                 c[0] for c in group if c[0] not in fits or model.is_changed_by(c[0], fits[c[0]])
             ]

@@ -43,7 +43,6 @@ class Maintenance:
             if only_user in (None, user):
                 learner = self._models.unloaded(user, task)
                 learner.rebuild()
-                learner.settle()
                 with learner.model() as model:
                     lessons = len(model.roster)
                 yield user, task, lessons

@@ -1,11 +1,14 @@
 """The store and the models in memory, which the parts of a Filter share."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from mailfilter.config.load import check_name
 from mailfilter.config.settings import Settings
 from mailfilter.filter.learner import Learner
+from mailfilter.filter.own_servers import OwnServers
+from mailfilter.message.digest import Digest
+from mailfilter.store import first_identities
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Task
 
@@ -16,6 +19,8 @@ class Models:
     ) -> None:
         self.settings, self.db, self.clock = settings, db, clock
         self._learners: dict[tuple[str, Task], Learner] = {}
+        self.own_servers = OwnServers(settings, db)
+        self._was_upgraded: bool | None = None
 
     def of(self, user: str, task: Task = Task.SPAM, *, hurried: bool = False) -> Learner:
         """Up to date with the ledger, unless `hurried` and that would take long."""
@@ -28,6 +33,12 @@ class Models:
             learner = Learner(self.db, check_name(user, "a user"), task, self.settings.model.kind)
             self._learners.setdefault((user, task), learner)
         return self._learners[user, task]
+
+    def as_known(self, digests: Sequence[Digest], user: str) -> Sequence[Digest]:
+        """Each under the identity that the store has for it, which may be of the first format."""
+        if self._was_upgraded is None:
+            self._was_upgraded = first_identities.are_held(self.db)
+        return first_identities.applied(self.db, user, digests) if self._was_upgraded else digests
 
     def settle(self, user: str) -> None:
         for task in Task:

@@ -30,6 +30,7 @@ class Summary(NamedTuple):
 class Records:
     def __init__(self, models: Models) -> None:
         self._db, self._kind = models.db, models.settings.model.kind
+        self._own_servers = models.own_servers
 
     def users(self) -> list[str]:
         return list(dict.fromkeys(user for user, _ in ledger.models(self._db)))
@@ -53,6 +54,12 @@ class Records:
         newest = max((tally.newest for tally in spam + sorting), default=None)
         scale = scale_for(self._kind, certain, -ham_margins, spam_margins)
         return Summary(labels, sources, categories, newest, scale)
+
+    def authentication_servers(self, user: str) -> tuple[list[str], bool]:
+        """Whose results are believed, and whether the settings say so."""
+        servers = self._own_servers.of(user, ledger.read_head(self._db, user, Task.SPAM))
+        names = {server if isinstance(server, str) else server.name for server in servers}
+        return sorted(names), bool(self._own_servers.named(user))
 
     def history(self, wanted: Search) -> list[Entry]:
         return history.entries(self._db, wanted)

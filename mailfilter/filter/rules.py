@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 from mailfilter.config.settings import without_tag
 from mailfilter.filter.judgement import Judgement, Verdict
 from mailfilter.filter.scale import Scale
+from mailfilter.message.authentication import Authentication
 from mailfilter.message.digest import Digest
 from mailfilter.store.senders import Standing
 
@@ -27,20 +28,22 @@ class Facts(NamedTuple):
     digest: Digest
     standing: Standing = Standing()
     lists: SenderLists = SenderLists()
+    authentication: Authentication = "none"
+    """Of the From address, by the user's own server."""
     copied_label: str = ""
     """The user's label for a message of which this is a near-copy."""
 
     @property
     def may_be_forged(self) -> bool:
-        digest = self.digest
-        return digest.authentication == "fail" or without_tag(digest.sender) in self.lists.own
+        return self.authentication == "fail" or without_tag(self.digest.sender) in self.lists.own
 
 
 def decide(score: float, scale: Scale, facts: Facts) -> Judgement:
     probability, margin = scale.probability(score), scale.margin(score)
     by_score: Verdict = "spam" if margin >= 0 else "unsure" if probability >= 0.5 else "ham"
     verdict, rule = _overruled(by_score, scale, facts)
-    rule = None if verdict == by_score else rule
+    is_by_score = verdict == by_score and (scale.ready or verdict != "spam")
+    rule = None if is_by_score else rule
     return Judgement(verdict, probability, score, scale.threshold, margin, scale.ready, rule)
 
 
@@ -77,7 +80,7 @@ def protection(facts: Facts) -> str | None:
         return "you have written to this sender"
     if standing.rescued_at:
         return "you rescued mail from this sender"
-    if facts.digest.authentication == "pass" and standing.authenticated_ham >= SEVERAL_HAM_LESSONS:
+    if facts.authentication == "pass" and standing.authenticated_ham >= SEVERAL_HAM_LESSONS:
         return "an authenticated sender whose mail you keep"
     return None
 

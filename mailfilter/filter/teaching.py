@@ -10,6 +10,7 @@ from mailfilter.filter.learner import Learner
 from mailfilter.filter.lesson import Lesson
 from mailfilter.filter.models import Models
 from mailfilter.filter.recorder import log_decision
+from mailfilter.message.authentication import authenticate, claim
 from mailfilter.store import history, ledger, messages
 from mailfilter.store.history import Event
 from mailfilter.store.ledger import RANKS, Row, Selection, Source, Task
@@ -26,12 +27,19 @@ def teach(
         learners = {task: models.unloaded(user, task) for task in {one.task for one in lessons}}
         for learner in learners.values():
             changes.enter_context(learner.changing())
-        held = messages.remember(models.db, user, batch.digests, now, batch.packed)
+        digests = models.as_known(batch.digests, user)
+        held = messages.remember(models.db, user, digests, now, batch.packed)
+        claims = list(map(claim, digests))
+        of_ham = (one for one, lesson in zip(claims, lessons, strict=True) if lesson.label == "ham")
+        servers = models.own_servers.of(user, models.unloaded(user, Task.SPAM).head, of_ham)
         for index, ((message, is_new), lesson) in enumerate(zip(held, lessons, strict=True)):
             learner = learners[lesson.task]
             row = Row(0, message, lesson.label, lesson.source, lesson.rescue, now)
             if not (is_new or _makes_way(models, learner, row)):
                 continue
+            if lesson.task is Task.SPAM:
+                found = authenticate(digests[index], servers)
+                messages.set_origin(models.db, message, found.overall, claims[index])
             # A removal subtracts the stored excerpt's features, so those are the ones to add.
             # Today's copy of a known message may have more Received lines.
             learner.add(batch.features.message(index) if is_new else None, row, bulk=bulk)

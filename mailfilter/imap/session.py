@@ -20,7 +20,7 @@ from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
 from mailfilter.imap import imapclient_adapter
 from mailfilter.imap.plan.roles import Listed
-from mailfilter.message.parse import READ_LIMIT
+from mailfilter.message.framing import READ_LIMIT
 from mailfilter.text import printable
 from mailfilter.tracking import DELETED, ENDORSED, INBOX, NOT_JUNK, SEEN
 

@@ -56,7 +56,7 @@ class Watcher:
         self.status = Status("connecting")
         self.last_beat = time.monotonic()
         self._filter, self._on_change = filter_, on_change
-        self._downloader = Downloader(account.name)
+        self._downloader = Downloader(account.name, filter_.account_store(account).as_known)
         self._failures = 0
         self._stopping = threading.Event()
         self._stop_receiver, self._stop_sender = socket.socketpair()

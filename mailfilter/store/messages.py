@@ -34,17 +34,15 @@ def remember(
     held = []
     for index, digest in enumerate(digests):
         fresh = db.value(
-            "INSERT INTO messages (user, identity, message_id, sender, subject, authentication,"
-            " seen) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
-            " (sender, subject, authentication, seen) ="
-            " (excluded.sender, excluded.subject, excluded.authentication, excluded.seen)"
+            "INSERT INTO messages (user, identity, message_id, sender, subject, seen)"
+            " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
+            " SET (sender, subject, seen) = (excluded.sender, excluded.subject, excluded.seen)"
             " WHERE NOT EXISTS (SELECT 1 FROM digests WHERE message = id) RETURNING id",
             user,
             digest.identity,
             digest.message_id,
             digest.sender,
             digest.subject,
-            digest.authentication,
             now,
         )
         if fresh:
@@ -53,6 +51,12 @@ def remember(
         message = fresh or find(db, user, [digest.identity])[digest.identity]
         held.append(Held(message, is_new=bool(fresh)))
     return held
+
+
+def set_origin(db: Database, message: int, authentication: str, claim: str) -> None:
+    """Before the message gets a spam or ham lesson, which is summed up by these."""
+    query = "UPDATE messages SET authentication = ?, claim = ? WHERE id = ?"
+    db.run(query, authentication, claim, message)
 
 
 def digest_of(db: Database, message: int) -> Digest | None:

@@ -124,6 +124,12 @@ def _version_2(db: "Database") -> None:
     # `lessons.steps`, `removals`, and the `recipe`, `floor` and `aged` of `models` are no longer
     # read. Dropping them would stop a daemon that is still running from before the upgrade.
     db.execute("DELETE FROM removals")
+    db.execute(
+        "CREATE TABLE origin AS SELECT EXISTS (SELECT 1 FROM messages)"
+        " OR EXISTS (SELECT 1 FROM tracked) AS has_first_identities"
+    )
+    # Who says that they authenticated a lesson's message; see mailfilter.message.authentication.
+    db.table("messages").add_column("claim", str)
     # What each recipe, which is a kind of model and a version of its features, makes of a lesson.
     # `revised` is the model's position when that last changed.
     db.execute(

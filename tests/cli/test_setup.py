@@ -166,7 +166,7 @@ def test_doctor_gives_the_fix_for_each_failure(site, dovecot):
         site.configure(
             account_table(dovecot.port, dovecot.new_user(), **keys) + f'{proxy}"{hop.url}"'
         )
-        assert site.run("doctor").out.count("ok  ") == 6
+        assert site.run("doctor").out.count("ok  ") == 7
 
 
 def test_the_wheel_holds_every_module_and_unit(tmp_path):

@@ -15,6 +15,7 @@ import numpy as np
 from demo.mail import make
 from demo.server import wait_for
 from mailfilter import Filter
+from mailfilter.filter.loader import recipe_of
 from tests.support.person import Person, message_id
 from tests.support.postfix import Postfix
 from tests.support.programs import account_table, free_port
@@ -108,7 +109,7 @@ def test_kills_lose_no_acknowledged_lesson(site, scale):
 def test_kills_during_train_and_its_snapshot(site, scale):
     chance, caught_saving = random.Random(0), 0
     mail = site.write("mail", [make("sly", number) for number in range(600)])
-    draft = site.state / "snapshots/1.model.new"
+    draft = site.state / f"snapshots/1.{recipe_of('adaptive')}.new"
     for turn in range(scale(6, 50)):
         # Changing every label makes each run remove as well as add.
         with subprocess.Popen(

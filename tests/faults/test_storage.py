@@ -86,7 +86,7 @@ def test_a_full_disk_stops_no_mail_and_the_daemon_catches_up_afterwards(proxied,
         resource.prlimit(
             proxied.process.pid, resource.RLIMIT_FSIZE, (log.stat().st_size + 4000, NO_LIMIT)
         )
-        assert not proxied.is_tagged()
+        assert proxied.is_tagged()
         person.receive(SPAM)
         assert "disk may be full" in proxied.wait_until("error")["accounts"]["home"]["detail"]
         assert person.places(SPAM) == ["INBOX"]
@@ -182,4 +182,4 @@ def test_every_released_format_opens_whole(site, version):
         ]
         assert filter_.judge(make("spam", 500, From="pen@pal.example")).verdict != "spam"
         assert filter_.forget(make("loud", 1))
-        assert filter_.db.value("SELECT count(*) FROM tracked") == 68
+        assert filter_._db.value("SELECT count(*) FROM tracked") == 68

@@ -157,7 +157,7 @@ def test_junking_ends_protection_until_a_rescue_but_junking_a_forgery_does_not(r
     junked = rig.deliver(make("spam", 101, From=BANK))
     assert rig.places(junked) == ["Junk"]
     rig.move(junked, "Junk", "INBOX")
-    assert rig.filter.protection(parse(make("spam", 102, From=BANK)), "default")
+    assert rig.filter.account_store(rig.account).is_protected(parse(make("spam", 102, From=BANK)))
 
 
 def test_the_same_spam_delivered_again_is_no_rescue(rig):

@@ -11,8 +11,10 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from demo.mail import make
+from demo.server import wait_for
 from mailfilter import Filter
 from mailfilter.config.load import parse_settings
+from mailfilter.filter import Search, judging
 from mailfilter.listening import is_allowed
 from mailfilter.proxy.server import ProxyServer
 from tests.support.dovecot import make_certificate
@@ -193,17 +195,32 @@ def test_a_hop_that_is_down_or_refuses_to_talk_gives_451(bench):
     assert bench.client().code("MAIL FROM:<a@b>") == 451
 
 
-@pytest.mark.parametrize("fault", ["locked", "bug"])
-def test_when_judging_fails_mail_is_delivered_untagged(bench, monkeypatch, caplog, fault):
+def test_when_judging_fails_mail_is_delivered_untagged(bench, monkeypatch, caplog):
     client = bench.start()
-    with closing(sqlite3.connect(bench.filter._db.path)) as other:
-        if fault == "locked":
-            other.execute("BEGIN IMMEDIATE")
-        else:
-            monkeypatch.setattr(Filter, "judge_batch", lambda *_: 1 / 0)
-        assert client.submit(FORGED + make("spam", 100)) == [250]
+    monkeypatch.setattr(judging, "judge", lambda *_, **__: 1 / 0)
+    assert client.submit(FORGED + make("spam", 100)) == [250]
     assert bench.last == make("spam", 100)
     assert "delivering untagged" in caplog.text
+
+
+def test_a_locked_store_delays_only_history(bench, caplog):
+    client = bench.start()
+    with closing(sqlite3.connect(bench.filter._db.path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        for number in range(3):
+            assert client.submit(make("spam", 100 + number)) == [250]
+            assert bench.last.startswith(b"X-Spam-Flag")
+            wait_for(lambda: "history has to wait" in caplog.text)
+    wait_for(lambda: len(bench.filter.records.history(Search(event="verdict"))) == 3)
+
+
+def test_a_model_that_only_train_made_judges_its_user_s_mail(bench):
+    client = bench.start()
+    for number in range(40):
+        bench.filter.teach(make("spam", number), "ham", "ann")
+    for recipient, is_flagged in (("Ann+shop@example.test", False), ("bob@example.test", True)):
+        assert client.submit(make("spam", 100), [recipient]) == [250]
+        assert bench.last.startswith(b"X-Spam-Flag") == is_flagged
 
 
 @PROTOCOLS
@@ -223,14 +240,15 @@ def test_each_recipient_is_judged_by_their_own_model(bench, protocol):
 
 
 def test_rejection_is_opt_in_has_its_own_threshold_and_never_bounces(bench):
+    for setting in ("", "reject_score = 20"):
+        assert bench.start(more=setting).submit(make("spam", 1000)) == [250]
+        assert bench.last.startswith(b"X-Spam-Flag")
     client = bench.start(more="reject_score = 8")
-    assert client.submit(make("spam", 100)) == [250]
-    assert bench.last.startswith(b"X-Spam-Flag")
     teach_basics(bench.filter, 300)
     assert client.submit(make("spam", 1000)) == [550]
     client.code("XFORWARD IDENT=4F2A1")
     assert client.submit(make("spam", 1000)) == [250]
-    assert len(bench.hop.deliveries) == 2
+    assert len(bench.hop.deliveries) == 1
 
 
 def test_a_loop_back_to_itself_is_detected(bench, caplog):

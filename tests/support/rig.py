@@ -61,7 +61,7 @@ class Rig(Person):
         settings = parse_settings(text, self.folder / "config.toml")
         self.account = settings.account[0]
         self.filter = Filter(settings, clock=self.clock)
-        self.downloader = Downloader("home")
+        self.downloader = Downloader("home", self.filter.account_store(self.account).as_known)
 
     def seed(self, count=40, junk="Junk"):
         for number in range(count):

@@ -10,8 +10,9 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 from mailfilter.filter.batch import batched
 from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.session import Session, is_refusal
+from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
-from mailfilter.message.wrappers import unwrap
+from mailfilter.message.wrappers import unwrap_report
 from mailfilter.text import printable
 
 # With the limit on each message, this bounds memory at about 20 MB.
@@ -27,8 +28,10 @@ log: Final = logging.getLogger(__name__)
 class Downloader:
     """It outlives connections, to remember which messages broke them."""
 
-    def __init__(self, account: str) -> None:
-        self._account = account
+    def __init__(
+        self, account: str, as_known: Callable[[Sequence[Digest]], Sequence[Digest]] = list
+    ) -> None:
+        self._account, self._as_known = account, as_known
         self._strikes: Counter[tuple[str | None, int]] = Counter()
 
     def download(
@@ -53,12 +56,13 @@ class Downloader:
                     )
                     continue
                 mail = Fetched(uid, marks, date, parse(raw))
-                if (original := unwrap(raw)) is not raw and not may_be_judged(mail):
+                if (original := unwrap_report(raw)) is not raw and not may_be_judged(mail):
                     mail = mail._replace(
                         digest=parse(original)._replace(identity=mail.digest.identity)
                     )
                 found.append(mail)
-        return found
+        known = self._as_known([mail.digest for mail in found])
+        return [mail._replace(digest=digest) for mail, digest in zip(found, known, strict=True)]
 
     def _fetch(
         self, session: Session, uids: Sequence[int], headers_only: bool
