@@ -13,40 +13,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.bayes.evidence import EXTRA_FEATURES, WEIGHT_UNIT, Evidence, weigh
-from mailfilter.bayes.features import ENDING, FIELDS, OPENING, TEXT, Features, field_features
+from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, field_features
 from mailfilter.bayes.model import CountModel, Floats, Recall
 from mailfilter.bayes.roster import Steps
 
 # A lesson that scores this far toward its label needs no correction.
 MARGIN: Final = 0.8
-RATE: Final = 2.0
+RATE: Final = 1.5
 MAX_WEIGHT: Final = 2.0
 # Fields learn partly from their own error, so that each can stand alone when another is evaded.
 OWN_ERROR: Final = 0.5
 # A smaller change of weight is not worth storing.
 SMALLEST_CHANGE: Final = 0.03
 
-# A lesson that scores this far toward the other label is set aside as a likely slip.
-SLIP_MARGIN: Final = 0.55
-# But only by a model with this many lessons of each label.
+# A lesson that scores this far toward the other label, as a whole and by its words alone, is set
+# aside as a likely slip. By label, since ham that looks like spam is worse to leave unlearned.
+SLIP_MARGINS: Final = (0.55, 0.45)
+# But only once each label has this many lessons, unless its sender's record is against it too.
 LESSONS_TO_DOUBT: Final = 20
 # People slip now and then. When more lessons than this disagree with the model, it is the model.
 FEW_SLIPS: Final = 15
 SLIP_SHARE: Final = 0.05
 
-# The visits that a change calls for: some for any, and more the further it moves the model.
-VISITS_PER_CHANGE: Final = 1.0
+# The visits that a change calls for: some to keep up with the counts, and more the further it
+# moves the weights.
+VISITS_PER_DOUBLING: Final = 1.2
 VISITS_PER_WEIGHT: Final = 15.0
 # A lesson this far from needing a weight is visited a quarter as often as one that has one.
 NEAR_MARGIN: Final = 0.2
 _VISITS_PER_ROUND: Final = 32
+# Visits make do with field weights that are this many visits old.
+_VISITS_PER_CALIBRATION: Final = 100
 
-# The ending of a long text speaks for the text when it is this much more like spam.
-ENDING_HANDICAP: Final = 0.1
 # Among categories, a field counts half once it has this many features that could tell them apart.
 TELLING_FEATURES: Final = 10
-
-_TAUGHT: Final = len(FIELDS)
 
 
 class Adaptive(CountModel):
@@ -59,27 +59,26 @@ class Adaptive(CountModel):
     rehearses = True
     extract = staticmethod(field_features)
 
+    _field_weights = np.full(len(FIELDS), 1 / len(FIELDS))
+    _calibrated_at = -_VISITS_PER_CALIBRATION
+
     def parts(self, features: Features) -> Floats:
         found = self._weigh(features)
         shape = (-1, features.messages, features.segments)
-        scores = found.scores.astype(np.float64).reshape(shape).swapaxes(0, 1)
-        fields = scores[:, :, :_TAUGHT]
+        fields = found.scores.astype(np.float64).reshape(shape).swapaxes(0, 1)
         if not self.two_labels:
             return np.asarray(fields * _telling_fields(found, features))
-        sizes = np.diff(features.bounds)[ENDING :: features.segments]
-        for message in (sizes > 1).nonzero()[0]:
-            ending = scores[message, 0, ENDING] - ENDING_HANDICAP
-            for field in (TEXT, OPENING):
-                fields[message, 0, field] = max(fields[message, 0, field], ending)
-        return np.concatenate([np.zeros_like(fields), fields / _TAUGHT], axis=1)
+        weighted = fields * self.calibration().field_weights
+        return np.concatenate([np.zeros_like(fields), weighted], axis=1)
 
     def contributions(self, features: Features, label: str) -> Floats:
         found, sizes = self._weigh(features), np.diff(features.bounds)
         if self.two_labels:
-            target, fields = 0, np.full(_TAUGHT, (2 * self.labels.index(label) - 1) / _TAUGHT)
+            sign = 1 if label == self.labels[1] else -1
+            target, fields = 0, sign * self.calibration().field_weights
         else:
             target, fields = self.labels.index(label), _telling_fields(found, features).ravel()
-        return np.asarray(found.shares(target, sizes) * np.repeat([*fields, 0], sizes))
+        return np.asarray(found.shares(target, sizes) * fields.repeat(sizes))
 
     def teach(self, key: int, features: Features, label: str, *, guess: bool = False) -> None:
         if guess:
@@ -91,7 +90,7 @@ class Adaptive(CountModel):
 
     def release(self, key: int, features: Features) -> None:
         if (index := self.roster.find(key)) is not None:
-            weights = self._weights(index) / _step_per_weight(_taught(features))
+            weights = self._weights(index) / _step_per_weight(features)
             self._owe(self.roster.rows["column"][index], np.abs(weights).max(axis=0).mean())
         super().release(key, features)
 
@@ -107,17 +106,19 @@ class Adaptive(CountModel):
 
     def _visit(self, index: int, features: Features) -> float:
         """Score a lesson as if unseen, and set its weights by that. Returns how far they moved."""
-        features = _taught(features)
-        key, column, _, was_counted, _, _, changed = self.roster.rows[index].item()
+        key, column, _, was_counted, _, _, _, changed = self.roster.rows[index].item()
+        if self.two_labels and self.visits >= self._calibrated_at + _VISITS_PER_CALIBRATION:
+            self._field_weights, self._calibrated_at = self.calibration().field_weights, self.visits
         rows, steps = self._rows(features.slots), self._weights(index)
         held = self.table.take(rows, axis=0)
         self._shift(held, features, column, -was_counted, -steps)
         found = weigh(held, features.bounds, self.lessons, self._targets().start)
         signs = np.array([[1 if target == column else -1] for target in self._targets()])
         margins = signs * found.scores
-        overall = margins.mean(axis=1, keepdims=True)
+        overall = (margins @ self._field_weights)[:, None]
         margin = float(overall.min())
-        counted = margin > -SLIP_MARGIN or not self._may_doubt(index) or self.insists(key)
+        by_words = float(margins[0, TEXT] + margins[0, OPENING]) / 2
+        counted = not (margin < 0 and self._is_slip(index, max(margin, by_words)))
 
         errors = OWN_ERROR * np.maximum(MARGIN - margins, 0)
         errors += (1 - OWN_ERROR) * np.maximum(MARGIN - overall, 0)
@@ -133,30 +134,35 @@ class Adaptive(CountModel):
             self._put(rows, held)
         else:
             self.lessons[column] += counted
-        self.roster.rows[index] = (key, column, False, counted, margin, self.visits, changed)
+        fit = (counted, margin, found.scores[0], self.visits, changed)
+        self.roster.rows[index], self._calibration = (key, column, False, *fit), None
         self.revised.add(key)
         return float(change.max(axis=0).mean())
 
-    def _may_doubt(self, index: int) -> bool:
-        if not self.two_labels or min(self.lessons) < LESSONS_TO_DOUBT:
+    def _is_slip(self, index: int, margin: float) -> bool:
+        if not self.two_labels:
             return False
         rows = self.roster.rows
+        key, column, *_ = rows[index].item()
+        backing = self.backing(key)
+        is_clear = margin < -SLIP_MARGINS[column] and min(self.lessons) >= LESSONS_TO_DOUBT
+        if backing > 0 or not (is_clear or backing < 0):
+            return False
         is_aside = ~(rows["counted"] | rows["guess"])
         is_aside[index] = False
-        column = rows["column"][index]
         allowed = FEW_SLIPS + SLIP_SHARE * self.lessons[1 - column]
         return bool(self.count_by_label(is_aside)[column] < allowed)
 
     def _owe(self, column: int, weight: float) -> None:
-        # A label's first lessons move its counts the most.
-        moved = weight + 1 / (self.lessons[column] + 1)
-        self._visits_owed += VISITS_PER_CHANGE + VISITS_PER_WEIGHT * moved
+        # A lesson of a rare label moves the counts the most, and so every other lesson's score.
+        for_counts = VISITS_PER_DOUBLING * len(self.roster) / (self.lessons[column] + 1)
+        self._visits_owed += for_counts + VISITS_PER_WEIGHT * weight
 
     def _most_due(self, count: int) -> NDArray[np.intp]:
         """The lessons that have waited longest, for how likely a visit is to change them."""
         rows = self.roster.rows
         margins = rows["margin"]
-        slack = np.maximum(np.maximum(margins - MARGIN, -SLIP_MARGIN - margins), 0)
+        slack = np.maximum(margins - MARGIN, -SLIP_MARGINS[0] - margins).clip(0, 1.5 * NEAR_MARGIN)
         urgency = (self.visits + 1 - rows["visited"]) / (slack + NEAR_MARGIN) ** 2 * ~rows["guess"]
         due = np.argpartition(-urgency, count)[:count] if count < len(rows) else urgency.argsort()
         due = due[urgency[due] > 0]
@@ -171,13 +177,12 @@ class Adaptive(CountModel):
 
     def _weights(self, index: int) -> Steps:
         """A view of a lesson's steps, by target and field."""
-        return np.asarray(self.roster.steps[index].reshape(-1, _TAUGHT))
+        return np.asarray(self.roster.steps[index].reshape(-1, len(FIELDS)))
 
     def _add(self, features: Features, column: int, count: int, steps: Steps) -> None:
-        features = _taught(features)
         rows = self._rows(features.slots)
         held = self.table.take(rows, axis=0)
-        self._shift(held, features, column, count, steps.reshape(-1, _TAUGHT))
+        self._shift(held, features, column, count, steps.reshape(-1, len(FIELDS)))
         self._put(rows, held)
 
     def _shift(
@@ -202,12 +207,7 @@ class Adaptive(CountModel):
         return len(self.labels) + len(self._targets())
 
     def _steps_per_lesson(self) -> int:
-        return len(self._targets()) * _TAUGHT
-
-
-def _taught(features: Features) -> Features:
-    bounds = features.bounds[: _TAUGHT + 1]
-    return Features(features.slots[: bounds[-1]], bounds, _TAUGHT)
+        return len(self._targets()) * len(FIELDS)
 
 
 def _step_per_weight(features: Features) -> Floats:
@@ -218,6 +218,6 @@ def _step_per_weight(features: Features) -> Floats:
 def _telling_fields(found: Evidence, features: Features) -> Floats:
     """Plain texts have no headers, and a field that tells no category apart only adds noise."""
     telling = found.sums.trust.mean(axis=0) + np.diff(features.bounds) - found.sums.known[0]
-    telling = telling.reshape(features.messages, 1, -1)[:, :, :_TAUGHT] + 0.01
+    telling = telling.reshape(features.messages, 1, -1) + 0.01
     weights = telling / (telling + TELLING_FEATURES)
     return np.asarray(weights / weights.sum(axis=2, keepdims=True))

@@ -9,8 +9,9 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# How many lessons' worth of "could be either" each feature starts with.
-SMOOTHING: Final = 0.02
+# Each label counts as having this many more lessons, with features as common as in all mail. So a
+# word's absence from three spam lessons says little, and from three hundred a lot.
+SMOOTHING: Final = 2.0
 # A feature that is in this many lessons counts half.
 HALF_TRUST_LESSONS: Final = 2
 # Damps the Bayes evidence of a field whose features are mostly neutral or unknown.
@@ -20,7 +21,7 @@ EXTRA_FEATURES: Final = 5
 # The share of its corrective weight that a feature has only if its counts are one-sided.
 ONE_SIDEDNESS: Final = 0.8
 # Unknown features point to the label with fewer lessons, whose vocabulary is less well known.
-NOVELTY: Final = 0.6
+NOVELTY: Final = 0.5
 NOVELTY_LESSONS: Final = 20
 WEIGHT_UNIT: Final = 2.0**-18
 
@@ -64,16 +65,9 @@ def weigh(
 ) -> Evidence:
     """`held` has a row for each slot: a count for each label, then a weight for each target."""
     labels, total = len(lessons), sum(lessons)
-    ratio, novelty = np.array(
-        [
-            [(mine + 0.5) / (total - mine + 0.5) for mine in lessons[first_target:]],
-            [
-                NOVELTY * (total - 2 * mine) / (total + NOVELTY_LESSONS)
-                for mine in lessons[first_target:]
-            ],
-        ],
-        np.float32,
-    )[:, :, None]
+    mine = np.array(lessons[first_target:], np.float32)[:, None]
+    rest = total - mine
+    novelty = (rest - mine) * (NOVELTY / (total + NOVELTY_LESSONS))
     columns = held.T.astype(np.float32, order="C")
     own = columns[first_target:labels]
     seen = columns[0] + columns[1] if labels == 2 else np.add.reduce(own)
@@ -83,17 +77,15 @@ def weigh(
     stacked = np.empty((len(Terms._fields), *own.shape), np.float32)
     terms = Terms(*stacked)
     np.sign(seen, out=terms.known)
-    # The feature's share in the label and in the rest, had both as many lessons. Each is worked
-    # out apart, since 1 - share would round to nothing for a very common feature.
-    shares = np.empty((2, *own.shape), np.float32)
-    shares[0] = own
-    np.multiply(seen - own, ratio, out=shares[1])
-    shares /= shares[0] + shares[1] + 1e-20
-    np.multiply(1 - 2 * ONE_SIDEDNESS * np.minimum(*shares), familiarity, out=terms.trust)
+    others = seen - own
+    prior = seen * (SMOOTHING / (total + 1)) + 1e-20
+    odds = (own + prior) / (others + prior) * ((rest + SMOOTHING) / (mine + SMOOTHING))
+    np.multiply(np.log(odds), familiarity, out=terms.bayes)
+    # As it would be if both sides had as many lessons.
+    others *= (mine + 0.5) / (rest + 0.5)
+    smaller_share = np.minimum(own, others) / (own + others + 1e-20)
+    np.multiply(1 - 2 * ONE_SIDEDNESS * smaller_share, familiarity, out=terms.trust)
     np.multiply(columns[labels:], terms.trust, out=terms.correction)
-    shares *= seen
-    shares += SMOOTHING / 2
-    np.multiply(np.log(shares[0] / shares[1]), familiarity, out=terms.bayes)
     np.abs(terms.bayes, out=terms.strength)
 
     sums = Terms(*np.add.reduceat(stacked, bounds[:-1], axis=2))
@@ -101,6 +93,6 @@ def weigh(
     padded, unknown = sizes + EXTRA_FEATURES, sizes - sums.known
     bayes_norm = sums.strength + DAMPING * padded
     correction_norm = np.sqrt(sums.trust + unknown + EXTRA_FEATURES) / WEIGHT_UNIT
-    per_unknown = novelty / padded
+    per_unknown = (novelty / padded).astype(np.float32)
     scores = sums.bayes / bayes_norm + sums.correction / correction_norm + unknown * per_unknown
     return Evidence(terms, sums, bayes_norm, correction_norm, per_unknown, scores)

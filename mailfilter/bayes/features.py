@@ -9,29 +9,29 @@ from numpy.typing import NDArray
 
 from mailfilter.bayes.folding import fold
 from mailfilter.bayes.hashing import SLOT_BITS, SLOTS, Slots, hash_grams, hash_words, word_table
+from mailfilter.bayes.sender import trait_lines
 from mailfilter.message.digest import Digest
 
 # Raise it with any change to which slots a Digest gives. Lessons are then fitted anew.
 VERSION: Final = 2
 
-FIELDS: Final = ("text", "headers", "sender", "opening")
-TEXT, HEADERS, SENDER, OPENING, ENDING = range(5)
-# The ending is a second look at words that the text field has too. It is scored, never taught.
-SEGMENTS: Final = len(FIELDS) + 1
+FIELDS: Final = ("text", "headers", "subject", "opening", "sender")
+TEXT, HEADERS, SUBJECT, OPENING, SENDER = range(5)
+SEGMENTS: Final = len(FIELDS)
 # A segment's number and a slot share 32 bits, so that one sort orders a whole batch.
 MAX_BATCH: Final = (1 << (32 - SLOT_BITS)) // SEGMENTS
 
 OPENING_BYTES: Final = 600
-ENDING_CHARS: Final = 1000
-# Only a text this long has room to push its real content out of the start that is read.
-PADDABLE_CHARS: Final = 8000
+START_CHARS: Final = 3000
+END_CHARS: Final = 1000
 
 _TEXT_WORDS: Final = word_table(b"$'")
 # Host names stay whole. Queue ids, times and ports differ in every message, but keep their shape.
 _HEADER_WORDS: Final = word_table(b".-", digits_alike=True)
-_SENDER_WORDS: Final = word_table(b"$")
-_TABLES: Final = (_TEXT_WORDS, _HEADER_WORDS, _SENDER_WORDS, _TEXT_WORDS)
-_WORD_SEGMENTS: Final = (TEXT, HEADERS, SENDER, ENDING)
+_SUBJECT_WORDS: Final = word_table(b"$")
+_TRAIT_WORDS: Final = word_table(b".-=")
+_TABLES: Final = (_TEXT_WORDS, _HEADER_WORDS, _SUBJECT_WORDS, _TRAIT_WORDS)
+_WORD_SEGMENTS: Final = (TEXT, HEADERS, SUBJECT, SENDER)
 
 
 class Features(NamedTuple):
@@ -95,7 +95,7 @@ def field_features(digests: Sequence[Digest]) -> Features:
 def word_features(digests: Sequence[Digest]) -> Features:
     """Every word of the text and headers, repeats included, in one segment."""
     streams = [
-        b"".join(map(bytes.translate, _texts(digest)[0][:OPENING], _TABLES)) for digest in digests
+        b"".join(map(bytes.translate, _texts(digest)[0][:-1], _TABLES)) for digest in digests
     ]
     words = hash_words(b"".join(streams))
     bounds = words.starts[~words.is_key].searchsorted([0, *accumulate(map(len, streams))])
@@ -103,8 +103,8 @@ def word_features(digests: Sequence[Digest]) -> Features:
 
 
 def feature_names(digest: Digest) -> dict[int, str]:
-    """What a message's slots stand for. The opening's 4-grams mean nothing to a reader."""
-    lines, _ = _texts(digest)
+    """What a message's slots stand for. The opening's and the sender's are left out."""
+    lines = _texts(digest)[0][:-1]
     names = {}
     source = b"".join(lines)
     words = hash_words(b"".join(map(bytes.translate, lines, _TABLES)))
@@ -132,8 +132,10 @@ def vocabulary(digests: Iterable[Digest]) -> tuple[list[str], Slots]:
 
 
 def _texts(digest: Digest) -> tuple[tuple[bytes, bytes, bytes, bytes], bytes]:
-    """Keyed lines for the text, headers, sender and ending, and the bytes of the opening."""
-    read = digest.text if len(digest.text) <= 4000 else digest.text[:3000] + digest.text[-1000:]
+    """Keyed lines for the text, headers, subject and sender, and the bytes of the opening."""
+    read = digest.text
+    if len(read) > START_CHARS + END_CHARS:
+        read = read[:START_CHARS] + read[-END_CHARS:]
     text, subject = fold(read), fold(digest.subject)
     extras = (
         ("link", digest.links),
@@ -146,12 +148,11 @@ def _texts(digest: Digest) -> tuple[tuple[bytes, bytes, bytes, bytes], bytes]:
     author = fold(digest.first_header("from"))
     reply_to = digest.first_header("reply-to")
     reply_to = reply_to and f"\nreplyto {reply_to}"
-    ending = text[-ENDING_CHARS:] if digest.measure("text") >= PADDABLE_CHARS else ""
     lines = (
         f"\ntext {text}{body}".encode(),
         f"\nheaders\n{digest.headers}".encode(),
         f"\nsubject {subject}\nauthor {author}{reply_to}".encode(),
-        f"\ntext {ending}".encode(),
+        trait_lines(digest).encode(),
     )
     # Folding set unspaced scripts' characters apart. The final spaces keep a message's last
     # 4-grams from running into the next message of the batch.

@@ -6,17 +6,20 @@ the same roster gives the same table in any process, and taking a lesson out lea
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.bayes.calibration import Calibration, calibrate
 from mailfilter.bayes.features import Features
 from mailfilter.bayes.hashing import SLOT_BITS
 from mailfilter.bayes.roster import Fit, Roster, Steps
 from mailfilter.message.digest import Digest
 
 Floats = NDArray[np.float64]
+Backing = Literal[-1, 0, 1]
+"""1 if the user has repeated a lesson, and -1 if all else about its sender says otherwise."""
 Recall = Callable[[Sequence[int]], Sequence[Features]]
 """From lessons' keys to their features."""
 
@@ -46,10 +49,11 @@ class CountModel(ABC):
         self.roster = Roster(self._steps_per_lesson())
         self.visits = 0
         self._visits_owed = 0.0
+        self._calibration: Calibration | None = None
         self.revised: set[int] = set()
         """The keys whose fits have changed since the caller last emptied this."""
-        self.insists: Callable[[int], bool] = lambda key: False
-        """Whether a lesson is known to be no slip."""
+        self.backing: Callable[[int], Backing] = lambda key: 0
+        """For a lesson that the model disagrees with."""
         self._features: dict[int, Features] = {}
 
     @staticmethod
@@ -71,6 +75,14 @@ class CountModel(ABC):
 
     def counts(self, slots: NDArray[np.uint32]) -> NDArray[np.int32]:
         return self.table.take(self._rows(slots), axis=0)[:, : len(self.labels)]
+
+    def calibration(self) -> Calibration:
+        """For two labels."""
+        if self._calibration is None:
+            rows = self.roster.rows
+            of_label = (rows["counted"] & (rows["column"] == column) for column in (0, 1))
+            self._calibration = calibrate(*(rows["scores"][chosen] for chosen in of_label))
+        return self._calibration
 
     def learn(self, features: Features, label: str) -> int:
         """Teach one message. Keep the result for `unlearn`."""
@@ -117,6 +129,7 @@ class CountModel(ABC):
             self._add(features, row["column"], fit.counted - int(row["counted"]), wanted - steps)
             steps[:], row["counted"], row["changed"] = wanted, fit.counted, fit.visited
         row["margin"], row["visited"] = fit.margin, fit.visited
+        row["scores"], self._calibration = np.frombuffer(fit.scores, "<f4"), None
         self.visits = max(self.visits, fit.visited)
 
     def is_changed_by(self, key: int, fit: Fit) -> bool:
@@ -132,6 +145,7 @@ class CountModel(ABC):
             self._add(features, row["column"], -int(row["counted"]), -self.roster.steps[index])
             self.roster.remove(index)
             self.revised.discard(key)
+            self._calibration = None
 
     def arrays(self, lessons: int | None = None) -> list[NDArray[np.generic]]:
         """All that it holds. With `lessons`, room for that many, to fill before `restore`."""

@@ -6,6 +6,8 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.bayes.features import FIELDS
+
 Steps = NDArray[np.int32]
 
 _ROW: Final = np.dtype(
@@ -15,6 +17,7 @@ _ROW: Final = np.dtype(
         ("guess", "?"),
         ("counted", "?"),
         ("margin", "<f4"),
+        ("scores", "<f4", len(FIELDS)),
         ("visited", "<i8"),
         # The `visited` at which the lesson last changed the table.
         ("changed", "<i8"),
@@ -30,6 +33,8 @@ class Fit(NamedTuple):
     """If not, the lesson is set aside as a likely slip, and adds nothing."""
     margin: float = 0
     """Its score toward its own label, with itself left out of the model."""
+    scores: bytes = bytes(_ROW["scores"].itemsize)
+    """The same by field, and toward spam whatever its label."""
     visited: int = 0
     """When that was worked out, in a count of the model's visits to lessons."""
     steps: bytes = b""
@@ -64,7 +69,7 @@ class Roster:
         if index == len(self._rows):
             self._rows = np.concatenate([self._rows, np.zeros(index // 4 + 64, _ROW)])
             self._steps = np.pad(self._steps, ((0, len(self._rows) - index), (0, 0)))
-        self._rows[index], self._steps[index] = (key, column, guess, False, 0, 0, 0), 0
+        self._rows[index], self._steps[index] = (key, column, guess, False, 0, 0, 0, 0), 0
         self._resize(index + 1)
         return index
 
@@ -77,8 +82,9 @@ class Roster:
         self._resize(len(self))
 
     def fit(self, index: int) -> Fit:
-        _, _, _, counted, margin, visited, _ = self.rows[index].item()
-        return Fit(counted, margin, visited, self.steps[index].tobytes().rstrip(b"\0"))
+        _, _, _, counted, margin, scores, visited, _ = self.rows[index].item()
+        steps = self.steps[index].tobytes().rstrip(b"\0")
+        return Fit(counted, margin, scores.tobytes(), visited, steps)
 
     def _resize(self, size: int) -> None:
         self.rows, self.steps = self._rows[:size], self._steps[:size]

@@ -64,13 +64,14 @@ def status(as_json: bool) -> None:
 
 
 def _user_status(filter_: Filter, user: str) -> dict[str, Any]:
-    labels, sources, categories, newest, scale = filter_.records.summary(user)
+    labels, sources, categories, newest, scale, junked, missed = filter_.records.summary(user)
     outcomes = filter_.records.outcomes(user, filter_.clock() - RECORD_DAYS * DAY)
     return {
         "spam": labels["spam"],
         "ham": labels["ham"],
         "ready": scale.ready,
         "missing": scale.missing,
+        "estimate": {"junked": junked and junked._asdict(), "missed": missed and missed._asdict()},
         "sources": sources,
         "categories": categories,
         "last_lesson": common.iso_time(newest),

@@ -38,6 +38,7 @@ class Command(tuple[str, ...]):
 class Model(Struct, frozen=True, forbid_unknown_fields=True):
     kind: Kind = "adaptive"
     max_automatic_lessons: Count = 10_000
+    caution: Literal["low", "normal", "high"] = "normal"
 
 
 class Senders(Struct, frozen=True, forbid_unknown_fields=True):

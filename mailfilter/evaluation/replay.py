@@ -4,7 +4,7 @@ import random
 from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +16,8 @@ from mailfilter.filter.kept import Fate, Past, lesson_from
 Feedback = Literal["all", "corrections", "kept", "none"]
 Example = tuple[str, Batch]
 """A true label, and a batch of one message."""
+
+ACCOUNT: Final = Account("", "", "evaluate", user=DEFAULT_USER)
 
 
 class User(NamedTuple):
@@ -72,7 +74,7 @@ def replay(
     chance = random.Random(seed)
     pending: deque[tuple[Batch, Lesson | Fate | None]] = deque()
     with Filter(replace(settings, state_dir=None)) as filter_:
-        store = filter_.account_store(Account("", "", "evaluate", user=DEFAULT_USER))
+        store = filter_.account_store(ACCOUNT)
         for number, (label, batch) in enumerate(examples):
             believed = (
                 label

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Final
 
+from mailfilter.bayes.padding import parts_despite_padding
 from mailfilter.config.settings import Settings
 from mailfilter.filter import kept, rules
 from mailfilter.filter.batch import Batch
@@ -26,7 +27,8 @@ def judge(models: Models, batch: Batch, user: str, *, hurried: bool = False) -> 
     learner = models.of(user, hurried=hurried)
     scale = learner.scale()
     with learner.model() as model:
-        scores = [spam - ham for ham, spam in model.scores(batch.features).tolist()]
+        parts = parts_despite_padding(model, batch.digests, batch.features)
+    scores = [spam - ham for ham, spam in parts.sum(axis=2).tolist()]
     judgements = []
     for score, facts in zip(scores, facts_of(models, batch.digests, user), strict=True):
         if copied := _copied_label(models, learner, facts, score, scale):
@@ -60,9 +62,10 @@ def choose_categories(
 def facts_of(models: Models, digests: Sequence[Digest], user: str) -> list[Facts]:
     lists = sender_lists(models.settings, user)
     standings = senders.standings(models.db, user, digests)
-    servers = models.own_servers.of(user, models.of(user, hurried=True).head)
+    head = models.of(user, hurried=True).head
+    servers, known = models.acquaintance.servers(user, head), models.acquaintance.known(user, head)
     return [
-        Facts(digest, standing, lists, authenticate(digest, servers).overall)
+        Facts(digest, standing, lists, authenticate(digest, servers), known.impersonated_by(digest))
         for digest, standing in zip(digests, standings, strict=True)
     ]
 
@@ -97,6 +100,9 @@ def _copied_label(
     models: Models, learner: Learner, facts: Facts, score: float, scale: Scale
 ) -> str:
     digest, standing = facts.digest, facts.standing
+    # An answer that quotes a message is no copy of it.
+    if standing.ham and digest.first_header("in-reply-to"):
+        return ""
     is_doubtful = not scale.ready or score >= scale.even
     is_spam = scale.ready and score >= scale.threshold
     # A lesson of the other label about the sender since then suggests that this one was a slip.
@@ -108,6 +114,8 @@ def _copied_label(
             if one.label == "spam"
             else is_doubtful and one.time > standing.junked_at
         )
+        # The real mail is no copy of its forgery.
+        and not (facts.authentication == "pass" != one.authentication and one.label == "spam")
         and (is_doubtful or subjects_match(digest.subject, one.subject))
     ]
     for one in candidates[:MAX_COMPARISONS]:

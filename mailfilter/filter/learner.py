@@ -18,7 +18,7 @@ import numpy as np
 from mailfilter import private_files
 from mailfilter.bayes.features import Features
 from mailfilter.bayes.model import CountModel
-from mailfilter.config.settings import Kind
+from mailfilter.config.settings import Model
 from mailfilter.errors import StoreError
 from mailfilter.filter.batch import batched
 from mailfilter.filter.loader import BULK_VISITS_PER_LESSON, Loaded, Loader
@@ -53,9 +53,9 @@ class FairLock:
 
 
 class Learner:
-    def __init__(self, db: Database, user: str, task: Task, kind: Kind) -> None:
-        self._db, self.user, self.task, self._kind = db, user, task, kind
-        self._loader = Loader(db, task, kind)
+    def __init__(self, db: Database, user: str, task: Task, settings: Model) -> None:
+        self._db, self.user, self.task, self._settings = db, user, task, settings
+        self._loader = Loader(db, task, settings.kind)
         self.head: Head | None = None
         self._model = self._loader.empty_model()
         # Held by whoever changes the model, until their transaction ends. Take it after the store.
@@ -96,11 +96,7 @@ class Learner:
         if (scale := self._scale) is None:
             held = self.held()
             with self.model() as model:
-                rows = model.roster.rows
-                ham, spam = (
-                    rows["margin"][rows["counted"] & (rows["column"] == n)] for n in (0, 1)
-                )
-                scale = self._scale = scale_for(self._kind, held, -ham, spam)
+                scale = self._scale = scale_for(self._settings, held, model.calibration())
         return scale
 
     def examples(self, domain: str) -> Sequence[Example]:

@@ -54,7 +54,7 @@ class Loader:
             return self._kind(labels, bits=CATEGORY_SLOT_BITS)
         model = self._kind(LABELS, two_labels=True)
         if head:
-            model.insists = lambda key: senders.is_repeated(self._db, head.id, key)
+            model.backing = lambda key: senders.backing(self._db, head.id, key)
         return model
 
     def advance(self, start: Loaded, head: Head) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from mailfilter.config.load import check_name
 from mailfilter.config.settings import Settings
+from mailfilter.filter.acquaintance import Acquaintance
 from mailfilter.filter.learner import Learner
-from mailfilter.filter.own_servers import OwnServers
 from mailfilter.message.digest import Digest
 from mailfilter.store import first_identities
 from mailfilter.store.database import Database
@@ -19,7 +19,7 @@ class Models:
     ) -> None:
         self.settings, self.db, self.clock = settings, db, clock
         self._learners: dict[tuple[str, Task], Learner] = {}
-        self.own_servers = OwnServers(settings, db)
+        self.acquaintance = Acquaintance(settings, db)
         self._was_upgraded: bool | None = None
 
     def of(self, user: str, task: Task = Task.SPAM, *, hurried: bool = False) -> Learner:
@@ -30,7 +30,7 @@ class Models:
 
     def unloaded(self, user: str, task: Task) -> Learner:
         if (user, task) not in self._learners:
-            learner = Learner(self.db, check_name(user, "a user"), task, self.settings.model.kind)
+            learner = Learner(self.db, check_name(user, "a user"), task, self.settings.model)
             self._learners.setdefault((user, task), learner)
         return self._learners[user, task]
 

@@ -4,16 +4,19 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from mailfilter.bayes.calibration import calibrate
+from mailfilter.bayes.features import FIELDS
 from mailfilter.errors import InputError
 from mailfilter.filter.lesson import LABELS
 from mailfilter.filter.loader import recipe_of
 from mailfilter.filter.models import Models
-from mailfilter.filter.scale import Scale, scale_for
+from mailfilter.filter.scale import Rate, Scale, scale_for
 from mailfilter.message.digest import Digest
 from mailfilter.store import history, ledger, messages
 from mailfilter.store.history import Entry, Outcome, Search
-from mailfilter.store.ledger import Source, Task
+from mailfilter.store.ledger import Head, Source, Task
 
 
 class Summary(NamedTuple):
@@ -25,12 +28,15 @@ class Summary(NamedTuple):
     categories: Counter[str]
     newest: float | None
     scale: Scale
+    junked: Rate | None
+    """Of the ham lessons, each scored as if unseen, those that reach the threshold."""
+    missed: Rate | None
 
 
 class Records:
     def __init__(self, models: Models) -> None:
-        self._db, self._kind = models.db, models.settings.model.kind
-        self._own_servers = models.own_servers
+        self._db, self._settings = models.db, models.settings.model
+        self._acquaintance = models.acquaintance
 
     def users(self) -> list[str]:
         return list(dict.fromkeys(user for user, _ in ledger.models(self._db)))
@@ -40,10 +46,10 @@ class Records:
         labels, sources, categories, certain = (Counter[str]() for _ in range(4))
         with db.reading():
             spam, sorting = (ledger.tally(db, user, task) for task in Task)
-            head, recipe = ledger.read_head(db, user, Task.SPAM), recipe_of(self._kind)
-            ham_margins, spam_margins = (
-                np.array(ledger.margins(db, head.id, recipe, label) if head else [])
-                for label in LABELS
+            head = ledger.read_head(db, user, Task.SPAM)
+            counted, aside = (
+                [self._scores(head, label, counted=is_counted) for label in LABELS]
+                for is_counted in (True, False)
             )
         for label, source, lessons, _ in spam:
             labels[label] += lessons
@@ -52,14 +58,24 @@ class Records:
         for label, _, lessons, _ in sorting:
             categories[label] += lessons
         newest = max((tally.newest for tally in spam + sorting), default=None)
-        scale = scale_for(self._kind, certain, -ham_margins, spam_margins)
-        return Summary(labels, sources, categories, newest, scale)
+        calibration = calibrate(*counted)
+        scale = scale_for(self._settings, certain, calibration)
+        # Lessons that are set aside may be no slips, so an honest estimate has them too.
+        ham, spams = (
+            np.concatenate(scores) @ calibration.field_weights >= scale.threshold
+            for scores in zip(counted, aside, strict=True)
+        )
+        junked, missed = (
+            Rate.of(int(wrong.sum()), len(wrong)) if scale.ready and len(wrong) else None
+            for wrong in (ham, ~spams)
+        )
+        return Summary(labels, sources, categories, newest, scale, junked, missed)
 
     def authentication_servers(self, user: str) -> tuple[list[str], bool]:
         """Whose results are believed, and whether the settings say so."""
-        servers = self._own_servers.of(user, ledger.read_head(self._db, user, Task.SPAM))
+        servers = self._acquaintance.servers(user, ledger.read_head(self._db, user, Task.SPAM))
         names = {server if isinstance(server, str) else server.name for server in servers}
-        return sorted(names), bool(self._own_servers.named(user))
+        return sorted(names), bool(self._acquaintance.named_servers(user))
 
     def history(self, wanted: Search) -> list[Entry]:
         return history.entries(self._db, wanted)
@@ -75,3 +91,8 @@ class Records:
     def outcomes(self, user: str, since: float) -> list[Outcome]:
         with self._db.reading():
             return history.outcomes(self._db, user, since)
+
+    def _scores(self, head: Head | None, label: str, *, counted: bool) -> NDArray[np.float32]:
+        recipe = recipe_of(self._settings.kind)
+        packed = ledger.scores(self._db, head.id, recipe, label, counted=counted) if head else b""
+        return np.frombuffer(packed, "<f4").reshape(-1, len(FIELDS))

@@ -4,10 +4,12 @@ from collections.abc import Collection
 from typing import Final, NamedTuple
 
 from mailfilter.config.settings import without_tag
+from mailfilter.filter.impersonation import Impersonation
 from mailfilter.filter.judgement import Judgement, Verdict
 from mailfilter.filter.scale import Scale
-from mailfilter.message.authentication import Authentication
+from mailfilter.message.authentication import Authentication, Findings
 from mailfilter.message.digest import Digest
+from mailfilter.message.traits import traits_of
 from mailfilter.store.senders import Standing
 
 SEVERAL_HAM_LESSONS: Final = 3
@@ -28,10 +30,15 @@ class Facts(NamedTuple):
     digest: Digest
     standing: Standing = Standing()
     lists: SenderLists = SenderLists()
-    authentication: Authentication = "none"
-    """Of the From address, by the user's own server."""
+    findings: Findings = Findings()
+    """By the user's own server."""
+    impersonation: Impersonation | None = None
     copied_label: str = ""
     """The user's label for a message of which this is a near-copy."""
+
+    @property
+    def authentication(self) -> Authentication:
+        return self.findings.overall
 
     @property
     def may_be_forged(self) -> bool:
@@ -52,7 +59,8 @@ def _overruled(verdict: Verdict, scale: Scale, facts: Facts) -> tuple[Verdict, s
         return "spam" if label == "spam" else "ham", f"you said that this message is {label}"
     if entry := _listed(facts):
         return entry, f"the sender is on your {'allow' if entry == 'ham' else 'block'} list"
-    if facts.copied_label == "ham" and not facts.may_be_forged:
+    suspicion = suspected_forgery(facts)
+    if facts.copied_label == "ham" and not (suspicion or facts.may_be_forged):
         return "ham", "a near-copy of mail that you said is ham"
 
     rule = None
@@ -64,7 +72,23 @@ def _overruled(verdict: Verdict, scale: Scale, facts: Facts) -> tuple[Verdict, s
         return "unsure", "too few lessons to judge safely"
     if verdict == "spam" and (reason := protection(facts)):
         return "unsure", reason
+    if verdict == "ham" and suspicion:
+        return "unsure", suspicion
     return verdict, rule
+
+
+def suspected_forgery(facts: Facts) -> str | None:
+    """Why this message is at best unsure, if it is."""
+    standing = facts.standing
+    # Some senders' mail always fails, as on a mailing list that changes it.
+    never_failed = standing.authenticated_ham or (standing.written_to and not standing.ham)
+    if facts.authentication == "fail" and never_failed:
+        return "it fails authentication, unlike the sender that you know"
+    # Without DMARC, a forgery is merely unsigned.
+    always_passed = standing.authenticated_ham == standing.ham >= SEVERAL_HAM_LESSONS
+    if facts.authentication == "none" and always_passed:
+        return "it is not authenticated, unlike all earlier mail from this sender"
+    return facts.impersonation.reason if facts.impersonation else None
 
 
 def protection(facts: Facts) -> str | None:
@@ -72,9 +96,10 @@ def protection(facts: Facts) -> str | None:
     standing = facts.standing
     if _listed(facts) == "ham":
         return "the sender is on your allow list"
-    if facts.may_be_forged or _junked_at(standing) > standing.rescued_at:
+    if facts.may_be_forged or _junked_at(facts) > standing.rescued_at:
         return None
-    if standing.is_reply:
+    came_by_list = bool(facts.digest.first_header("list-post"))
+    if (standing.is_private_reply and not came_by_list) or (standing.is_reply and standing.ham):
         return "a reply to your own message"
     if standing.written_to:
         return "you have written to this sender"
@@ -82,12 +107,18 @@ def protection(facts: Facts) -> str | None:
         return "you rescued mail from this sender"
     if facts.authentication == "pass" and standing.authenticated_ham >= SEVERAL_HAM_LESSONS:
         return "an authenticated sender whose mail you keep"
+    imitates = facts.impersonation and not facts.impersonation.is_namesake
+    is_doubted = imitates or standing.organisation_junked
+    if not is_doubted and traits_of(facts.digest, facts.findings).is_self_consistent:
+        return "its name, signed domain and links agree"
     return None
 
 
-def _junked_at(standing: Standing) -> float:
+def _junked_at(facts: Facts) -> float:
     # Where real mail from the address is authenticated, mail that is not is a forgery.
-    return standing.authenticated_junked_at if standing.authenticated_ham else standing.junked_at
+    standing = facts.standing
+    signs = standing.authenticated_ham or facts.authentication == "pass"
+    return standing.authenticated_junked_at if signs else standing.junked_at
 
 
 def _is_given_up_on(facts: Facts) -> bool:
@@ -96,7 +127,7 @@ def _is_given_up_on(facts: Facts) -> bool:
     return (
         standing.said == "spam"
         and standing.times_said >= TIMES_TO_GIVE_UP_ON_A_SENDER
-        and _junked_at(standing) > standing.ham_at
+        and _junked_at(facts) > standing.ham_at
         and not (standing.written_to or without_tag(facts.digest.sender) in facts.lists.own)
     )
 

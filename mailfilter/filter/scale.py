@@ -1,17 +1,39 @@
-"""How to read a model's scores: the threshold, probabilities, and whether it is ready. Pure."""
+"""How to read a model's scores: the threshold, probabilities, and whether it is ready. Pure.
+
+docs/accuracy.md gives the reasons for the numbers.
+"""
 
 import math
 from collections.abc import Mapping
 from typing import Final, NamedTuple
 
-import numpy as np
-
-from mailfilter.bayes.model import Floats
-from mailfilter.config.settings import Kind
+from mailfilter.bayes.calibration import Calibration
+from mailfilter.config.settings import Model
 from mailfilter.filter.judgement import SPAM_POINTS
 
-LESSONS_TO_BE_READY: Final = {"ham": 20, "spam": 10}
-_SLOPE: Final = 8.0
+LESSONS_TO_BE_READY: Final = {"ham": 20, "spam": 3}
+
+# Places between the typical ham, at 0, and the typical spam, at 1.
+# Mail of a kind that no lesson has shown scores about halfway, so the threshold stays above that.
+UNSEEN_KINDS: Final = 0.59
+# Ham that scores higher than this is more likely a slip, and no threshold would save it.
+BELIEVABLE_HAM: Final = 0.8
+# The score that one ham in 1,000 reaches is estimated from the mean of the highest few, which is
+# far steadier than any one of them. Among few lessons, that mean falls short by about this much.
+TOP_HAM: Final = 25
+TOP_HAM_SHARE: Final = 0.003
+SHORTFALL: Final = 0.23
+SHORTFALL_LESSONS: Final = 700
+# So few lessons leave out whole kinds of mail. This many add 1 to the threshold.
+TOO_FEW_HAM: Final = 22
+TOO_FEW_SPAM: Final = 0.15
+CAUTION: Final = {"low": -0.1, "normal": 0.0, "high": 0.2}
+
+_SLOPE: Final = 12.0
+# The narrowest that the band of unsure scores gets.
+_UNSURE_BAND: Final = 0.15
+# Standard deviations to each side of an estimate, for 95%.
+_CONFIDENCE: Final = 1.96
 
 
 class Lacking(dict[str, int]):
@@ -44,27 +66,43 @@ class Scale(NamedTuple):
         return 1 / (1 + math.exp(min(self.slope * (self.even - score), 700)))
 
 
+class Rate(NamedTuple):
+    """Mistakes among some messages, and the range that the true share is in with 95% confidence."""
+
+    mistakes: int
+    messages: int
+    lowest: float
+    highest: float
+
+    @classmethod
+    def of(cls, mistakes: int, messages: int) -> "Rate":
+        """By Wilson's interval, which is honest about no mistakes among a few."""
+        square = _CONFIDENCE**2
+        variance = mistakes * (messages - mistakes) / max(messages, 1)
+        centre, half = mistakes + square / 2, _CONFIDENCE * math.sqrt(variance + square / 4)
+        lowest, highest = (end / (messages + square) for end in (centre - half, centre + half))
+        return cls(mistakes, messages, max(lowest, 0), min(highest, 1))
+
+
 def lacking(held: Mapping[str, int]) -> Lacking:
     short = {label: needed - held.get(label, 0) for label, needed in LESSONS_TO_BE_READY.items()}
     return Lacking({label: count for label, count in short.items() if count > 0})
 
 
-def scale_for(kind: Kind, held: Mapping[str, int], ham: Floats, spam: Floats) -> Scale:
-    """`ham` and `spam` are the scores that the lessons get, each as if it were unseen."""
-    missing = lacking(held)
-    if kind != "adaptive":
-        return Scale(math.log(999), 0, 1, missing)
+def scale_for(model: Model, held: Mapping[str, int], lessons: Calibration) -> Scale:
+    missing, (_, ham, spam) = lacking(held), lessons
+    if model.kind != "adaptive":
+        return Scale(math.log(999) * (1 + 5 * CAUTION[model.caution]), 0, 1, missing)
     if not (len(ham) and len(spam)):
         return Scale(1, 0, _SLOPE, missing)
-    ham, spam = np.sort(ham), np.sort(spam)
-    typical_ham, typical_spam = _quantile(ham, 0.5), _quantile(spam, 0.5)
-    gap = typical_spam - typical_ham
-    believable = ham[: ham.searchsorted(max(typical_ham + 0.75 * gap, 0)) or 1]
-    tail = 2 * _quantile(believable, 0.9) - _quantile(believable, 0.5)
-    threshold = max(0.3 / len(spam), typical_ham + 0.62 * gap, tail) + 3 / len(ham)
-    threshold += 150 / len(ham) ** 2
-    return Scale(threshold, min(0, typical_ham + gap / 2), _SLOPE, missing)
-
-
-def _quantile(ascending: Floats, share: float) -> float:
-    return float(ascending[int(share * len(ascending))])
+    typical_ham = float(ham[len(ham) // 2])
+    gap = float(spam[len(spam) // 2]) - typical_ham
+    believable = ham[: ham.searchsorted(max(typical_ham + BELIEVABLE_HAM * gap, 0)) or 1]
+    top = min(TOP_HAM + int(TOP_HAM_SHARE * len(ham)), len(ham) // 6 + 1)
+    top_ham = float(believable[-top:].mean())
+    top_ham += SHORTFALL * gap * min(SHORTFALL_LESSONS / len(ham), 1)
+    # Evidence that leans to ham never junks a message.
+    threshold = max(top_ham, typical_ham + UNSEEN_KINDS * gap, TOO_FEW_SPAM / len(spam))
+    even = min(threshold - _UNSURE_BAND, max(typical_ham + gap / 2, -_UNSURE_BAND))
+    threshold += min((TOO_FEW_HAM / len(ham)) ** 3, 1) + CAUTION[model.caution]
+    return Scale(threshold, even, _SLOPE, missing)

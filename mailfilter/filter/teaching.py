@@ -14,6 +14,7 @@ from mailfilter.message.authentication import authenticate, claim
 from mailfilter.store import history, ledger, messages
 from mailfilter.store.history import Event
 from mailfilter.store.ledger import RANKS, Row, Selection, Source, Task
+from mailfilter.store.messages import Origin
 
 log: Final = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def teach(
         held = messages.remember(models.db, user, digests, now, batch.packed)
         claims = list(map(claim, digests))
         of_ham = (one for one, lesson in zip(claims, lessons, strict=True) if lesson.label == "ham")
-        servers = models.own_servers.of(user, models.unloaded(user, Task.SPAM).head, of_ham)
+        servers = models.acquaintance.servers(user, models.unloaded(user, Task.SPAM).head, of_ham)
         for index, ((message, is_new), lesson) in enumerate(zip(held, lessons, strict=True)):
             learner = learners[lesson.task]
             row = Row(0, message, lesson.label, lesson.source, lesson.rescue, now)
@@ -39,7 +40,10 @@ def teach(
                 continue
             if lesson.task is Task.SPAM:
                 found = authenticate(digests[index], servers)
-                messages.set_origin(models.db, message, found.overall, claims[index])
+                origin = Origin.of(digests[index], found.overall, claims[index])
+                messages.set_origin(models.db, message, origin)
+                if lesson.label == "ham":
+                    models.acquaintance.note_ham(user, origin)
             # A removal subtracts the stored excerpt's features, so those are the ones to add.
             # Today's copy of a known message may have more Received lines.
             learner.add(batch.features.message(index) if is_new else None, row, bulk=bulk)

@@ -16,18 +16,6 @@ from mailfilter.message.trace import Hop, Report, Result, read_trace, write_trac
 if TYPE_CHECKING:
     from mailfilter.message.digest import Digest
 
-__all__ = [
-    "MIN_MESSAGES",
-    "Authentication",
-    "Findings",
-    "Place",
-    "Server",
-    "authenticate",
-    "claim",
-    "organisation",
-    "own_servers",
-]
-
 Authentication = Literal["pass", "fail", "none"]
 
 # Fewer could all be one sender's own.
@@ -81,6 +69,12 @@ def claim(digest: "Digest") -> str:
         if name and (place is not Place.BELOW or name == route.receiver):
             return f"{route.receiver} {name} {place.name.lower()}"
     return route.receiver
+
+
+def as_claimed(digest: "Digest") -> tuple[str, Findings]:
+    """The server that the message names on top, and its results, believed or not."""
+    _, *writer = claim(digest).split(" ")
+    return (writer[0], authenticate(digest, writer[:1])) if writer else ("", Findings())
 
 
 def own_servers(tally: Mapping[str, int]) -> frozenset[Server]:

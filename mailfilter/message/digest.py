@@ -6,7 +6,9 @@ from typing import Final, NamedTuple
 import msgspec.json
 import zstandard
 
+from mailfilter.message.addresses import author
 from mailfilter.message.authentication import Authentication, authenticate
+from mailfilter.message.headers import only_kept
 from mailfilter.message.links import host_of
 
 _SEPARATOR: Final = "\0"
@@ -95,4 +97,10 @@ class Digest(NamedTuple):
         *first, last = _codecs.decompress(packed).decode().split(_SEPARATOR)
         measures, _, later = last.partition("\n")
         fields = [*first, measures, *msgspec.json.decode(later or "[]")]
-        return cls(*fields[: len(cls._fields)])
+        digest = cls(*fields[: len(cls._fields)])
+        if later:
+            return digest
+        name = author(digest.first_header("from")).name
+        reply_to = author(digest.first_header("reply-to")).address
+        headers = only_kept(digest.headers)
+        return digest._replace(headers=headers, sender_name=name, reply_to=reply_to)

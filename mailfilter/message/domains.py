@@ -17,6 +17,11 @@ def organisation(domain: str) -> str:
     return _organisation(domain[-MAX_DOMAIN_CHARS:])
 
 
+def label_of(organisation: str) -> str:
+    """The part that its owner chose, as a reader sees it: `bank` of `bank.co.uk`."""
+    return _in_unicode(organisation.partition(".")[0])
+
+
 @lru_cache(maxsize=4096)
 def _organisation(domain: str) -> str:
     labels = domain.lower().strip(".").split(".")

@@ -1,7 +1,5 @@
 """The headers that are kept of a message: the sender's own, decoded and cut short."""
 
-import re
-from functools import lru_cache
 from typing import Final
 
 from mailfilter.message.charsets import header_text
@@ -13,16 +11,6 @@ HEADERS_CHARS: Final = 8000
 HEADER_REPEATS: Final = 12
 MAX_HEADERS: Final = 300
 
-_NOT_THE_SENDERS: Final = re.compile(
-    # Other filters' verdicts, and ours.
-    r"(?:x-)?(?:.*(?:spam|junk|bogo|virus|scanner|phish|crm114|razor|pyzor|dcc-|amavis|sieve)"
-    r"|mailfilter|barracuda|proofpoint|forefront|ui-"
-    r"|icl-|clx-|mimecast|ironport|vr-|vade|cmae|cnfs|sa-|policyd|greylist|ymailisg|me-vs"
-    # What mail stores and clients add, which often tells the folder and so the label.
-    r"|status$|uid|keywords$|imap|mozilla|gmail-|evolution|label$|tuid"
-    r"|content-length$|lines$|kmail|getmail|offlineimap|folder|account-key|apple-mail-remote"
-    r"|delivery-date$)"
-)
 _ADDRESS_LISTS: Final = frozenset({"to", "cc", "bcc"})
 # Other code looks these up, so no heap of other headers may push them out.
 _ESSENTIAL: Final = frozenset(
@@ -30,13 +18,39 @@ _ESSENTIAL: Final = frozenset(
     " list-unsubscribe auto-submitted precedence to cc".split()
 )
 
+# A provider's verdict can have any name. Mail in Junk has one value of it and all that we judge has
+# the other, so a model would learn nothing else. So only headers that are known to be written on
+# the way to the provider are kept: by mail programs, lists, bulk mailers and relays.
+_KEPT: Final = _ESSENTIAL | frozenset(
+    """
+    received delivered-to x-original-to x-apparently-to bcc resent-from resent-to resent-sender
+    mime-version content-type content-transfer-encoding content-disposition content-language
+    content-class content-id accept-language x-accept-language organization comments
+    importance priority sensitivity x-priority x-msmail-priority thread-topic reply-by
+    mail-followup-to mail-reply-to disposition-notification-to return-receipt-to
+    x-autoreply x-autorespond x-auto-response-suppress
+    user-agent x-mailer x-mailer-version x-mimeole x-newsreader x-operating-system x-url openpgp
+    x-sender x-x-sender x-original-sender x-original-from x-originating-ip x-originatororg
+    x-originalarrivaltime x-authentication-warning x-authenticated-sender x-mime-autoconverted
+    x-php-originating-script x-php-script x-source x-source-args x-source-dir x-loop
+    list-unsubscribe-post list-owner feedback-id x-feedback-id bounces-to x-report-abuse
+    x-complaints-to x-csa-complaints x-campaign x-campaignid x-campaign-id x-job x-entity-id
+    x-sg-id x-ses-outgoing x-sfmc-stack x-mailgun-tag x-mc-user x-mandrill-user x-pm-tag
+    """.split()
+)
+
+
+def only_kept(lines: str) -> str:
+    """Of `header_lines` that were stored under a longer list."""
+    return "\n".join([line for line in lines.split("\n") if line.partition(" ")[0] in _KEPT])
+
 
 def header_lines(message: Part) -> str:
     """A `name value` line for each, with those of one name together."""
     values: dict[str, list[str]] = {}
     for number, (name, value) in enumerate(message.headers):
-        if name in _ESSENTIAL or (number < MAX_HEADERS and _is_feature(name[:60])):
-            values.setdefault(name[:60], []).append(value)
+        if name in _ESSENTIAL or (number < MAX_HEADERS and name in _KEPT):
+            values.setdefault(name, []).append(value)
     charset = message.charset
     lines = [
         (name, _line(name, value, charset), repeat)
@@ -51,8 +65,3 @@ def header_lines(message: Part) -> str:
 def _line(name: str, value: str, charset: str) -> str:
     limit = ADDRESS_LIST_CHARS if name in _ADDRESS_LISTS else HEADER_VALUE_CHARS
     return f"{name} {header_text(value[:ADDRESS_LIST_CHARS], charset)[:limit]}"
-
-
-@lru_cache(maxsize=1024)
-def _is_feature(name: str) -> bool:
-    return name not in ("subject", "date") and not _NOT_THE_SENDERS.match(name)

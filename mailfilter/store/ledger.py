@@ -64,6 +64,7 @@ class Example(NamedTuple):
     time: float
     sender: str
     subject: str
+    authentication: str
 
 
 class Tally(NamedTuple):
@@ -73,7 +74,7 @@ class Tally(NamedTuple):
     newest: float
 
 
-StoredFit = tuple[bool, float, int, bytes]
+StoredFit = tuple[bool, float, bytes, int, bytes]
 
 
 def read_head(db: Database, user: str, task: Task) -> Head | None:
@@ -163,7 +164,7 @@ def drop_removals(db: Database, model: int, up_to: int) -> None:
 
 def save_fits(db: Database, head: Head, recipe: str, fits: Iterable[tuple[int, StoredFit]]) -> None:
     db.run_many(
-        "INSERT OR REPLACE INTO fits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO fits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         [(head.id, position, recipe, head.position, *fit) for position, fit in fits],
     )
 
@@ -172,7 +173,7 @@ def changes_after(
     db: Database, model: int, recipe: str, position: int
 ) -> list[tuple[int, str, Source, StoredFit | None]]:
     """The position, label, source and fit of each lesson that is new or has a new fit."""
-    columns = "position, label, source, counted, margin, visited, fits.steps"
+    columns = "position, label, source, counted, margin, scores, visited, fits.steps"
     rows = db.run(
         f"SELECT {columns} FROM fits CROSS JOIN lessons USING (model, position)"
         " WHERE model = ?1 AND recipe = ?2 AND revised > ?3 AND position <= ?3"
@@ -186,16 +187,17 @@ def changes_after(
     return [(row[0], row[1], row[2], None if row[3] is None else row[3:]) for row in rows]
 
 
-def margins(db: Database, model: int, recipe: str, label: str) -> list[float]:
-    """Of the lessons of a label that are counted."""
+def scores(db: Database, model: int, recipe: str, label: str, *, counted: bool) -> bytes:
+    """Of the lessons of a label that are, or are not, counted: all their fits' scores in a row."""
     rows = db.run(
-        "SELECT margin FROM fits CROSS JOIN lessons USING (model, position)"
-        " WHERE model = ? AND recipe = ? AND counted AND label = ?",
+        "SELECT scores FROM fits CROSS JOIN lessons USING (model, position) WHERE model = ?"
+        " AND recipe = ? AND label = ? AND counted = ? AND source != 'unlabelled'",
         model,
         recipe,
         label,
+        counted,
     )
-    return [margin for (margin,) in rows]
+    return b"".join([scores for (scores,) in rows])
 
 
 def excerpts(db: Database, model: int, positions: Sequence[int]) -> dict[int, bytes]:
@@ -213,8 +215,9 @@ def excerpts(db: Database, model: int, positions: Sequence[int]) -> dict[int, by
 def examples(db: Database, model: int, junked: int, also: Sequence[int]) -> list[Example]:
     """Newest first and bar forgeries: the last that were `junked`, and the user's among `also`."""
     rows = db.run(
-        "SELECT message, label, time, sender, subject FROM lessons JOIN messages ON id = message"
-        " WHERE model = ?1 AND source = 'user' AND sender != '' AND authentication != 'fail'"
+        "SELECT message, label, time, sender, subject, authentication"
+        " FROM lessons JOIN messages ON id = message WHERE model = ?1"
+        " AND source = 'user' AND sender != '' AND authentication != 'fail'"
         " AND position IN (SELECT value FROM json_each(?3) UNION ALL SELECT * FROM ("
         " SELECT position FROM lessons INDEXED BY junked_lessons WHERE model = ?1"
         " AND label = 'spam' AND source = 'user' ORDER BY position DESC LIMIT ?2"

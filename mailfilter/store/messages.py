@@ -8,12 +8,30 @@ import zstandard
 
 from mailfilter.errors import StoreError
 from mailfilter.message.digest import Digest
+from mailfilter.message.domains import organisation
+from mailfilter.message.names import name_fit
+from mailfilter.store import senders
 from mailfilter.store.database import Database
 
 
 class Held(NamedTuple):
     id: int
     is_new: bool
+
+
+class Origin(NamedTuple):
+    authentication: str
+    claim: str
+    """Of who authenticated it; see mailfilter.message.authentication."""
+    organisation: str
+    name: str
+    fits: bool
+    """The name is the organisation's."""
+
+    @classmethod
+    def of(cls, digest: Digest, authentication: str, claim: str) -> "Origin":
+        owner, name = organisation(digest.sender_domain), digest.sender_name
+        return cls(authentication, claim, owner, name, name_fit(name, owner) == "fits")
 
 
 def find(db: Database, user: str, identities: Iterable[str]) -> dict[str, int]:
@@ -48,15 +66,16 @@ def remember(
         if fresh:
             excerpt = packed[index] if packed else digest.pack()
             db.run("INSERT INTO digests VALUES (?, ?)", fresh, excerpt)
+            senders.note_list(db, user, digest)
         message = fresh or find(db, user, [digest.identity])[digest.identity]
         held.append(Held(message, is_new=bool(fresh)))
     return held
 
 
-def set_origin(db: Database, message: int, authentication: str, claim: str) -> None:
-    """Before the message gets a spam or ham lesson, which is summed up by these."""
-    query = "UPDATE messages SET authentication = ?, claim = ? WHERE id = ?"
-    db.run(query, authentication, claim, message)
+def set_origin(db: Database, message: int, origin: Origin) -> None:
+    """Before the message gets a spam or ham lesson, which is summed up by sender."""
+    columns = ", ".join(Origin._fields)
+    db.run(f"UPDATE messages SET ({columns}) = (?, ?, ?, ?, ?) WHERE id = ?", *origin, message)
 
 
 def digest_of(db: Database, message: int) -> Digest | None:
@@ -92,7 +111,11 @@ def erase(db: Database, messages: Iterable[int]) -> None:
     for message in messages:
         if not db.value("SELECT 1 FROM lessons WHERE message = ?", message):
             db.run("DELETE FROM digests WHERE message = ?", message)
-            db.run("UPDATE messages SET sender = '', subject = '' WHERE id = ?", message)
+            db.run(
+                "UPDATE messages SET sender = '', subject = '', claim = NULL, organisation = NULL,"
+                " name = NULL WHERE id = ?",
+                message,
+            )
 
 
 def expire(db: Database, excerpts_before: float) -> None:

@@ -128,14 +128,23 @@ def _version_2(db: "Database") -> None:
         "CREATE TABLE origin AS SELECT EXISTS (SELECT 1 FROM messages)"
         " OR EXISTS (SELECT 1 FROM tracked) AS has_first_identities"
     )
-    # Who says that they authenticated a lesson's message; see mailfilter.message.authentication.
-    db.table("messages").add_column("claim", str)
+    # Of a message with a lesson; mailfilter.store.messages.Origin describes them.
+    for column, kind in (("claim", str), ("organisation", str), ("name", str), ("fits", int)):
+        db.table("messages").add_column(column, kind)
+    _fill_in_senders(db)
+    db.execute(
+        "CREATE TABLE recipients (user TEXT, message_id TEXT, address TEXT,"
+        " PRIMARY KEY (user, message_id, address)) WITHOUT ROWID"
+    )
+    # Mailing lists' addresses, and the Message-IDs of the user's mail that lists have sent on.
+    db.execute("CREATE TABLE public (user TEXT, key TEXT, PRIMARY KEY (user, key)) WITHOUT ROWID")
     # What each recipe, which is a kind of model and a version of its features, makes of a lesson.
     # `revised` is the model's position when that last changed.
     db.execute(
         """CREATE TABLE fits (
             model INTEGER, position INTEGER, recipe TEXT, revised INTEGER, counted INTEGER,
-            margin REAL, visited INTEGER, steps BLOB, PRIMARY KEY (model, position, recipe)
+            margin REAL, scores BLOB, visited INTEGER, steps BLOB,
+            PRIMARY KEY (model, position, recipe)
         ) WITHOUT ROWID"""
     )
     db.table("removed_lessons").create(
@@ -148,8 +157,12 @@ def _version_2(db: "Database") -> None:
         """CREATE TABLE senders (
             user TEXT, address TEXT, ham INTEGER, spam INTEGER, authenticated_ham INTEGER,
             ham_at REAL, rescued_at REAL, junked_at REAL, authenticated_junked_at REAL,
-            said TEXT, said_at REAL, times_said INTEGER, PRIMARY KEY (user, address)
+            said TEXT, said_at REAL, times_said INTEGER, authenticated_spam INTEGER,
+            organisation TEXT, name TEXT, fits INTEGER, PRIMARY KEY (user, address)
         ) WITHOUT ROWID"""
+    )
+    db.execute(
+        "CREATE INDEX junked_organisations ON senders (user, organisation) WHERE authenticated_spam"
     )
     db.execute("CREATE TEMP TABLE held AS SELECT * FROM lessons")
     db.execute("DELETE FROM lessons")
@@ -162,6 +175,17 @@ def _version_2(db: "Database") -> None:
     db.execute("DROP TABLE held")
 
 
+def _fill_in_senders(db: "Database") -> None:
+    from mailfilter.store.messages import Origin, unpack
+
+    held = "SELECT message, packed FROM digests WHERE message IN (SELECT message FROM lessons)"
+    for message, packed in db.execute(held):
+        db.execute(
+            "UPDATE messages SET organisation = ?, name = ?, fits = ? WHERE id = ?",
+            (*Origin.of(unpack(packed), "", "")[2:], message),
+        )
+
+
 _SENDER_TRIGGERS: Final = (
     """CREATE TRIGGER count_sender AFTER INSERT ON lessons
     WHEN new.source != 'unlabelled' AND (SELECT task FROM models WHERE id = new.model) = 'spam'
@@ -172,11 +196,15 @@ _SENDER_TRIGGERS: Final = (
             new.time * (new.label = 'ham'), new.time * new.rescue,
             new.time * (new.label = 'spam' AND new.source = 'user' AND authentication != 'fail'),
             new.time * (new.label = 'spam' AND new.source = 'user' AND authentication = 'pass'),
-            new.label, new.time, new.source = 'user'
+            new.label, new.time, new.source = 'user',
+            new.label = 'spam' AND authentication = 'pass', organisation, name, fits
         FROM messages WHERE id = new.message AND sender != ''
         ON CONFLICT DO UPDATE SET
             ham = ham + excluded.ham, spam = spam + excluded.spam,
             authenticated_ham = authenticated_ham + excluded.authenticated_ham,
+            authenticated_spam = authenticated_spam + excluded.authenticated_spam,
+            name = iif(excluded.ham, excluded.name, name),
+            fits = iif(excluded.ham, excluded.fits, fits),
             ham_at = max(ham_at, excluded.ham_at),
             rescued_at = max(rescued_at, excluded.rescued_at),
             junked_at = max(junked_at, excluded.junked_at),
@@ -198,6 +226,8 @@ _SENDER_TRIGGERS: Final = (
         UPDATE senders SET
             ham = ham - (old.label = 'ham'), spam = spam - (old.label = 'spam'),
             authenticated_ham = authenticated_ham - (old.label = 'ham'
+                AND (SELECT authentication FROM messages WHERE id = old.message) = 'pass'),
+            authenticated_spam = authenticated_spam - (old.label = 'spam'
                 AND (SELECT authentication FROM messages WHERE id = old.message) = 'pass'),
             times_said = iif(old.source = 'user', 0, times_said)
         WHERE (user, address) = (SELECT user, sender FROM messages WHERE id = old.message);

@@ -3,13 +3,21 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from mailfilter.message.addresses import addresses_in
 from mailfilter.message.digest import Digest
+from mailfilter.message.domains import organisation
 from mailfilter.store.database import Database
 
 _MESSAGE_ID: Final = re.compile(r"<[^<>\s]+>")
+_MAILTO: Final = re.compile(r"mailto:([^\s<>?,]+)")
+_UNSUBSCRIBE: Final = re.compile(r"(?i)\A\W*unsub|unsub\S*@|@unsub|[-+](?:leave|off)@")
+# For a list that the user has written to but had no mail from.
+_LIST_ADDRESS: Final = re.compile(
+    r"@(?:lists?|mailman|vger)\.|@(?:googlegroups\.com|groups\.io|freelists\.org)$"
+    r"|(?:^|-)(?:lists?|users|devel|discuss)@|-dev@"
+)
 
 
 class Standing(NamedTuple):
@@ -19,7 +27,11 @@ class Standing(NamedTuple):
     """What the user themselves said of this very message."""
     is_reply: bool = False
     """To a message that the user sent."""
+    is_private_reply: bool = False
+    """To one that did not go to a mailing list, where anyone can read its Message-ID."""
     written_to: bool = False
+    organisation_junked: bool = False
+    """Mail that was really from the sender's organisation is among the spam lessons."""
     ham: int = 0
     spam: int = 0
     authenticated_ham: int = 0
@@ -41,46 +53,94 @@ _STANDINGS: Final = f"""
             AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'spam')),
         EXISTS (SELECT 1 FROM json_each(mail.value, '$[2]') AS parent CROSS JOIN sent
             WHERE user = ?1 AND sent.key = parent.value),
-        EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND sent.key = json_extract(value, '$[1]')),
-        {", ".join(Standing._fields[3:])}
+        EXISTS (SELECT 1 FROM json_each(mail.value, '$[2]') AS parent CROSS JOIN sent
+            WHERE user = ?1 AND sent.key = parent.value
+            AND NOT EXISTS (SELECT 1 FROM public WHERE user = ?1 AND public.key = sent.key)
+            AND NOT EXISTS (SELECT 1 FROM recipients CROSS JOIN public USING (user)
+                WHERE user = ?1 AND message_id = sent.key AND public.key = recipients.address)),
+        EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND sent.key = json_extract(value, '$[1]')
+            AND NOT EXISTS (SELECT 1 FROM public WHERE user = ?1 AND public.key = sent.key)),
+        EXISTS (SELECT 1 FROM senders WHERE user = ?1 AND authenticated_spam
+            AND organisation = json_extract(value, '$[3]')),
+        {", ".join(Standing._fields[5:])}
     FROM json_each(?2) AS mail
     LEFT JOIN senders ON user = ?1 AND address = json_extract(value, '$[1]') ORDER BY mail.key
 """
 
 
 def note_sent(db: Database, user: str, digests: Iterable[Digest]) -> None:
-    keys = [
-        key
-        for digest in digests
-        if not _is_automatic(digest)
-        for key in (
-            *_MESSAGE_ID.findall(digest.message_id),
-            *addresses_in(
-                ",".join(digest.header("to") + digest.header("cc") + digest.header("bcc"))
-            ),
+    for digest in digests:
+        if _is_automatic(digest):
+            continue
+        ids = _MESSAGE_ID.findall(digest.message_id)
+        addresses = addresses_in(
+            ", ".join(v for n in ("to", "cc", "bcc") for v in digest.header(n))
         )
-    ]
-    db.run_many("INSERT OR IGNORE INTO sent VALUES (?, ?)", [(user, key) for key in keys])
+        # A request to be taken off a list is no sign of trust in it.
+        keys = (
+            []
+            if _UNSUBSCRIBE.search(f"{digest.subject} {' '.join(addresses)}")
+            else ids + addresses
+        )
+        db.run_many("INSERT OR IGNORE INTO sent VALUES (?, ?)", [(user, key) for key in keys])
+        db.run_many(
+            "INSERT OR IGNORE INTO recipients VALUES (?, ?, ?)",
+            [(user, message_id, address) for message_id in ids for address in addresses],
+        )
+        _note_public(db, user, filter(_LIST_ADDRESS.search, addresses))
+
+
+def note_list(db: Database, user: str, digest: Digest) -> None:
+    """From received mail: the address of the list that sent it on, if one did."""
+    if addresses := _MAILTO.findall(digest.first_header("list-post").lower()):
+        is_own = db.run("SELECT 1 FROM sent WHERE user = ? AND key = ?", user, digest.message_id)
+        _note_public(db, user, addresses + [digest.message_id] * len(is_own))
+
+
+def known(db: Database, user: str) -> list[tuple[str, str, bool]]:
+    """The organisation and name of each sender of ham, and whether the two fit. Plainest first."""
+    return db.run(
+        "SELECT DISTINCT organisation, name, fits FROM senders"
+        " WHERE user = ? AND ham AND organisation IS NOT NULL ORDER BY length(name)",
+        user,
+    )
+
+
+def record_of(db: Database, user: str, owner: str) -> tuple[int, int]:
+    """The ham and spam lessons from an organisation."""
+    query = "SELECT total(ham), total(spam) FROM senders WHERE user = ? AND organisation = ?"
+    ((ham, spam),) = db.run(query, user, owner)
+    return int(ham), int(spam)
 
 
 def standings(db: Database, user: str, digests: Sequence[Digest]) -> list[Standing]:
-    mail = [(digest.identity, digest.sender, _parents(digest)) for digest in digests]
+    mail = [
+        (digest.identity, digest.sender, _parents(digest), organisation(digest.sender_domain))
+        for digest in digests
+    ]
     return [
         Standing._make([value or default for value, default in zip(row, Standing(), strict=True)])
         for row in db.run(_STANDINGS, user, json.dumps(mail))
     ]
 
 
-def is_repeated(db: Database, model: int, position: int) -> bool:
-    """Whether the user has said what a lesson says about its sender on several occasions."""
-    return bool(
-        db.run(
-            "SELECT 1 FROM lessons JOIN messages ON id = message JOIN senders USING (user) WHERE"
-            " model = ? AND position = ? AND address = sender AND said = label AND times_said > 1",
-            model,
-            position,
-        )
+def backing(db: Database, model: int, position: int) -> Literal[-1, 0, 1]:
+    """1 if the user gave a lesson's sender its label on several occasions. -1 if the sender's
+    mail, forgeries aside, has had the other label several times, and far more often."""
+    found: Literal[-1, 0, 1] | None = db.value(
+        "SELECT CASE WHEN said = label AND times_said > 1 THEN 1"
+        " WHEN authentication = 'fail' OR authenticated_ham AND authentication != 'pass' THEN 0"
+        " WHEN iif(label = 'ham', spam > 2 * ham, ham > 2 * spam) THEN -1 END"
+        " FROM lessons JOIN messages ON id = message JOIN senders USING (user)"
+        " WHERE model = ? AND position = ? AND address = sender",
+        model,
+        position,
     )
+    return found or 0
+
+
+def _note_public(db: Database, user: str, keys: Iterable[str]) -> None:
+    db.run_many("INSERT OR IGNORE INTO public VALUES (?, ?)", [(user, key) for key in keys])
 
 
 def _parents(digest: Digest) -> list[str]:

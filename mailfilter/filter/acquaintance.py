@@ -1,4 +1,4 @@
-"""Whose Authentication-Results each user can believe."""
+"""What each user's wanted mail shows: whose authentication to believe, and who is known."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -6,33 +6,52 @@ from itertools import chain
 from typing import Final
 
 from mailfilter.config.settings import Settings
+from mailfilter.filter.impersonation import KnownSenders
 from mailfilter.message.authentication import Server, own_servers
-from mailfilter.store import ledger
+from mailfilter.store import ledger, senders
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Head
+from mailfilter.store.messages import Origin
 
 # Only wanted mail counts, or a flood of spam could vote its own header in.
 NEWEST_HAM: Final = 500
-RECOUNT_AFTER_CHANGES: Final = 100
+RECOUNT_AFTER_CHANGES: Final = 200
 
 
-class OwnServers:
+class Acquaintance:
     def __init__(self, settings: Settings, db: Database) -> None:
         self._settings, self._db = settings, db
         self._tallies: dict[str, tuple[int, Counter[str]]] = {}
+        self._known: dict[str, tuple[int, KnownSenders]] = {}
 
-    def named(self, user: str) -> list[str]:
+    def named_servers(self, user: str) -> list[str]:
         own = [account.authentication_servers for account in self._settings.accounts_of(user)]
         return list(chain(self._settings.senders.authentication_servers, *own))
 
-    def of(
+    def servers(
         self, user: str, head: Head | None, more_claims: Iterable[str] = ()
     ) -> Collection[Server | str]:
         """Those that the settings name, or else those that the user's ham shows."""
-        if named := self.named(user):
+        if named := self.named_servers(user):
             return named
         counted_at, tally = self._tallies.get(user, (0, Counter()))
-        if head and abs(head.position - counted_at) > min(counted_at // 8, RECOUNT_AFTER_CHANGES):
+        if head and _is_stale(counted_at, head):
             tally = Counter(ledger.claims(self._db, head.id, NEWEST_HAM))
             self._tallies[user] = head.position, tally
         return own_servers(tally + Counter(more_claims))
+
+    def known(self, user: str, head: Head | None) -> KnownSenders:
+        read_at, known = self._known.get(user) or (0, KnownSenders())
+        if head and _is_stale(read_at, head):
+            known = KnownSenders(senders.known(self._db, user))
+            self._known[user] = head.position, known
+        return known
+
+    def note_ham(self, user: str, origin: Origin) -> None:
+        if user in self._known and not self._known[user][1].has(origin.organisation):
+            self._known.pop(user, None)
+
+
+def _is_stale(read_at: int, head: Head) -> bool:
+    """Both take a few milliseconds to read, which is too long to spend after every lesson."""
+    return abs(head.position - read_at) > min(read_at // 8, RECOUNT_AFTER_CHANGES)

@@ -1,0 +1,96 @@
+"""Whether a name and a domain go together, and whether one domain imitates another. Pure."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Final, Literal
+
+from mailfilter.message.domains import label_of, organisation
+
+NameFit = Literal["none", "fits", "partly", "other"]
+
+MAX_NAME_WORDS: Final = 12
+MAX_DOMAIN_PARTS: Final = 6
+# A shorter label is one letter away from many honest ones.
+MIN_IMITATED_CHARS: Final = 5
+
+_WORD: Final = re.compile(r"[^\W_]+")
+_UNSPOKEN: Final = re.compile("[\u0300-\u036f'\u2019]")
+# What firms add to a name that was taken as a domain. Phishing adds "secure" and "verify".
+_AFFIXES: Final = "app co email get go hq inc mail my the try use".split()
+_BEFORE_THE_NAME: Final = frozenset("the team your my".split())
+_BEFORE_THE_FIRM: Final = frozenset("at from via von de chez".split())
+_CONFUSED: Final = str.maketrans("01i5аеорсухіјѕ", "ollsaeopcyxljs")
+
+
+def words_of(name: str) -> list[str]:
+    plain = _UNSPOKEN.sub("", unicodedata.normalize("NFKD", name)) if not name.isascii() else name
+    return _WORD.findall(plain.replace("'", "").casefold())[:MAX_NAME_WORDS]
+
+
+def name_fit(name: str, owner: str) -> NameFit:
+    """It fits if the domain is made of the name's words, from its first on, and nothing else."""
+    words, label = words_of(name), "".join(words_of(label_of(owner)))
+    if not words:
+        return "none"
+    starts = [next((n for n, word in enumerate(words) if word not in _BEFORE_THE_NAME), 0)]
+    starts += [n + 1 for n, word in enumerate(words[:-1]) if word in _BEFORE_THE_FIRM]
+    for start in starts:
+        if words[start] in label and _is_made_of(label, [*words, *_AFFIXES]):
+            return "fits"
+        if len(label) > 2 and "".join(word[0] for word in words[start:]).startswith(label):
+            return "fits"
+    shares_a_word = any(len(word) > 3 and (word in label or label in word) for word in words)
+    return "partly" if shares_a_word else "other"
+
+
+@lru_cache(maxsize=8192)
+def skeleton(label: str) -> str:
+    """The same for labels that a reader would take for one another."""
+    return "".join(words_of(label)).translate(_CONFUSED).replace("rn", "m").replace("vv", "w")
+
+
+def labels_in(name: str) -> list[str]:
+    """The `skeleton` of each label that a name could stand for: its words, and runs of them."""
+    words = list(map(skeleton, words_of(name)))
+    runs = ("".join(words[start : start + n]) for n in (3, 2, 1) for start in range(len(words)))
+    return [run for run in runs if len(run) > 2]
+
+
+def imitated_among(domain: str, known: Collection[str]) -> list[str]:
+    """Those of the `known` skeletons that stand in the domain, or that its label is close to."""
+    *parts, _ = map(label_of, domain.split(".")[-MAX_DOMAIN_PARTS:])
+    pieces = [skeleton(piece) for part in parts for piece in part.split("-")]
+    own = label_of(organisation(domain))
+    whole, *own_pieces = map(skeleton, [own, *own.split("-")])
+    # One slip leaves an end as it was, which is quick to check.
+    near = (label for label in known if label[:2] in whole or label[-2:] in whole)
+    return [piece for piece in pieces if len(piece) > 2 and piece in known] + [
+        label
+        for label in near
+        if len(label) >= MIN_IMITATED_CHARS
+        and (
+            whole.startswith(label)
+            or whole.endswith(label)
+            or any(_is_one_slip_from(part, label) for part in {whole, *own_pieces})
+        )
+    ]
+
+
+def _is_made_of(label: str, words: list[str]) -> bool:
+    reached = {0}
+    for end in range(len(label)):
+        if end in reached:
+            reached.update(end + len(word) for word in words if label.startswith(word, end))
+    return len(label) in reached
+
+
+def _is_one_slip_from(one: str, other: str) -> bool:
+    """A letter added, dropped or changed, or two swapped."""
+    if abs(len(one) - len(other)) > 1:
+        return False
+    at = next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), len(one))
+    one, other = one[at:], other[at:]
+    swapped = one[1:2] + one[:1] + one[2:]
+    return one[1:] in (other[1:], other) or other[1:] == one or swapped == other

@@ -1,0 +1,57 @@
+"""Who a message says that it is from, and whether its parts agree on that. Pure."""
+
+import re
+from typing import Final, Literal, NamedTuple
+
+from mailfilter.message.authentication import Findings
+from mailfilter.message.digest import Digest
+from mailfilter.message.domains import organisation
+from mailfilter.message.links import host_of
+from mailfilter.message.names import NameFit, name_fit
+
+Owner = Literal["none", "own", "other"]
+
+_DOMAIN: Final = re.compile(r"@([\w.-]+)")
+# Honest mail also links to social networks, and loads pictures from other hosts.
+_SHARE_OF_OWN_LINKS: Final = 0.25
+
+
+class Traits(NamedTuple):
+    """`own` means of the From address's organisation."""
+
+    organisation: str
+    authentication: str
+    name: NameFit
+    signature: Owner
+    return_path: Owner
+    reply_to: Owner
+    message_id: Owner
+    links: Owner
+    is_bulk: bool
+
+    @property
+    def is_self_consistent(self) -> bool:
+        """Phishing can copy a firm's words, but not send from its domain."""
+        return self.authentication == "pass" and self.name == "fits" and self.links != "other"
+
+
+def traits_of(digest: Digest, findings: Findings) -> Traits:
+    own = organisation(digest.sender_domain)
+
+    def owner(*domains: str) -> Owner:
+        return "none" if not domains else "own" if own in map(organisation, domains) else "other"
+
+    hosts = list(filter(None, map(host_of, digest.links.split("\n"))))
+    own_links = sum(host == own or host.endswith(f".{own}") for host in hosts)
+    links: Owner = "own" if own_links >= _SHARE_OF_OWN_LINKS * len(hosts) else "other"
+    return Traits(
+        own,
+        findings.overall,
+        name_fit(digest.sender_name, own),
+        owner(*findings.signers),
+        owner(*_DOMAIN.findall(digest.first_header("return-path"))[:1]),
+        owner(*_DOMAIN.findall(digest.reply_to)),
+        owner(*_DOMAIN.findall(digest.message_id)[:1]),
+        links if hosts else "none",
+        bool(digest.first_header("list-unsubscribe") or digest.first_header("list-id")),
+    )
