@@ -6,14 +6,14 @@ from html import escape
 from itertools import product
 from typing import Final, TypeVar
 
-from benchmarks.corpus import Corpus, Labelled, mixed, row
+from benchmarks.corpus import Corpus, Labelled, row
 from benchmarks.peers import Bogofilter, Peer, Rspamd, SpamAssassin
 from mailfilter import Filter
 from mailfilter.config.settings import DEFAULT_USER, Kind, Model, Settings
 from mailfilter.evaluation.measures import spam_measures
 from mailfilter.evaluation.replay import Result, User, replay
 from mailfilter.filter import Batch, Judgement, Lesson
-from mailfilter.filter.batch import KINDS, batched
+from mailfilter.filter.batch import KINDS, batched, spread_evenly
 from mailfilter.filter.near_copies import is_near_copy
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
@@ -106,7 +106,7 @@ def peers(corpora: Sequence[Corpus]) -> None:
     for corpus in corpora:
         for name, mail, wrong in (
             ("shuffle 0", shuffled(corpus.mail, 0), 0),
-            ("3% wrong labels", mixed(corpus.mail), 0.03),
+            ("3% wrong labels", spread_evenly(corpus.mail), 0.03),
         ):
             with Bogofilter() as bogofilter:
                 row(
@@ -116,7 +116,7 @@ def peers(corpora: Sequence[Corpus]) -> None:
                 )
         for kind in (Bogofilter, Rspamd, SpamAssassin):
             with kind() as peer:
-                results = _peer_replay(peer, mixed(corpus.mail))
+                results = _peer_replay(peer, spread_evenly(corpus.mail))
             row(
                 corpus.name,
                 kind.__name__,

@@ -10,15 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from mailfilter.evaluation.replay import read_index
-from mailfilter.imap.observe.sample import interleaved
+from mailfilter.filter.batch import spread_evenly
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
 from tests.support.programs import Installation
 
-Item = TypeVar("Item")
 Labelled = tuple[str, bytes]
 
 
@@ -37,12 +36,8 @@ class Corpus:
 
     @cached_property
     def mixed(self) -> list[tuple[str, Digest]]:
-        return mixed(self.digests)
-
-
-def mixed(examples: Sequence[tuple[str, Item]]) -> list[tuple[str, Item]]:
-    """Each label in its order, spread evenly. A corpus's labels are often of different times."""
-    return interleaved([(number, *example) for number, example in enumerate(examples)])
+        """A corpus's labels are often of different times, as no mailbox's are."""
+        return spread_evenly(self.digests)
 
 
 def all_mail(corpora: Sequence[Corpus]) -> list[Labelled]:

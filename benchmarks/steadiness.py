@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Final, NamedTuple
 
 from benchmarks.accuracy import Examples, judge, of_label, shuffled, taught, teach
-from benchmarks.corpus import Corpus, mixed, row
+from benchmarks.corpus import Corpus, row
 from mailfilter import Filter
 from mailfilter.config.settings import DEFAULT_USER, Model, Settings
 from mailfilter.filter import Lesson, Source
-from mailfilter.filter.batch import batched
+from mailfilter.filter.batch import batched, spread_evenly
 
 SLIPS: Final = 10
 
@@ -59,7 +59,7 @@ def _aged(lessons: Examples, ham: Split, spam: Split) -> Iterator[tuple[str, str
 
 def _cases(examples: Examples) -> Iterator[tuple[str, str]]:
     ham, spam = _split(examples, "ham", 600, 1000), _split(examples, "spam", 300, 500)
-    lessons = mixed([*ham.lessons, *spam.lessons])
+    lessons = spread_evenly([*ham.lessons, *spam.lessons])
     yield "ham and spam tested", f"{len(ham.test)}, {len(spam.test)}"
     cases: dict[str, tuple[Examples, Examples]] = {
         "mixed": (lessons, []),

@@ -14,10 +14,10 @@ from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, field_fea
 from mailfilter.bayes.model import CountModel, Floats
 from mailfilter.message.digest import Digest
 
-PADDABLE_CHARS: Final = 1000
-STRETCH_CHARS: Final = 600
+PADDABLE_CHARS: Final = 800
+STRETCH_CHARS: Final = 300
 # The second look counts not at all from this score of the other fields, and fully from the next.
-SUSPECT: Final = 0.0
+SUSPECT: Final = 0.05
 PLAINLY_SPAM: Final = 0.3
 
 _WORDS: Final = [TEXT, OPENING]

@@ -26,7 +26,6 @@ def trait_lines(digest: Digest) -> str:
         "bulk": traits.is_bulk,
         "answer": bool(digest.first_header("in-reply-to")),
         "html": "text/html" in types,
-        "size": digest.measure("size").bit_length() // 2,
     }
     words = [f"{name}={value}" for name, value in values.items()]
     return "".join(["\n" + " ".join(words[start:]) for start in range(len(words))])

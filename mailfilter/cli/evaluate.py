@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from mailfilter.cli import common
 from mailfilter.config.settings import Kind
 from mailfilter.errors import InputError, MailfilterError
+from mailfilter.evaluation.daily_life import Life, live, split
 from mailfilter.evaluation.measures import HAM_LOSS, category_measures, spam_measures
 from mailfilter.evaluation.replay import (
     Example,
@@ -24,7 +25,7 @@ from mailfilter.evaluation.replay import (
     replay_categories,
 )
 from mailfilter.filter import LABELS
-from mailfilter.filter.batch import KINDS
+from mailfilter.filter.batch import KINDS, spread_evenly
 from mailfilter.filter.file_batches import read_batches
 from mailfilter.message.files import Accept, File
 
@@ -93,6 +94,33 @@ _PLOT_FORMATS: Final = (".png", ".svg", ".pdf")
     metavar="SHARE",
     help="Of messages, that the user gets wrong.",
 )
+@click.option("--mix", is_flag=True, help="Spread each label evenly over the replay.")
+@click.option(
+    "--life", is_flag=True, help="Play a user's first weeks, with the daemon's own rules."
+)
+@click.option(
+    "--held-ham",
+    default=500,
+    show_default=True,
+    type=click.IntRange(0),
+    metavar="N",
+    help="With --life, the wanted mail that the account starts with.",
+)
+@click.option(
+    "--held-spam",
+    default=0,
+    type=click.IntRange(0),
+    metavar="N",
+    help="With --life, the spam that Junk starts with.",
+)
+@click.option(
+    "--arrivals",
+    default=1000,
+    show_default=True,
+    type=click.IntRange(1),
+    metavar="N",
+    help="With --life, how many messages arrive.",
+)
 @click.option(
     "--scores",
     type=click.File("w", "utf-8", lazy=False),
@@ -120,6 +148,11 @@ def evaluate(
     unreported: float,
     junk_unopened: bool,
     wrong_labels: float,
+    mix: bool,
+    life: bool,
+    held_ham: int,
+    held_spam: int,
+    arrivals: int,
     scores: TextIO | None,
     plot: Path | None,
     as_json: bool,
@@ -133,6 +166,7 @@ def evaluate(
     \b
     Examples:
       mailfilter evaluate corpus --scores scores.tsv
+      mailfilter evaluate corpus --life --mix
       mailfilter evaluate --spam Junk.mbox --ham Inbox.mbox
     """
     if not (bool(spam) == bool(ham) == (corpus is None)):
@@ -142,17 +176,19 @@ def evaluate(
     settings = common.settings()
     settings = replace(settings, model=replace(settings.model, kind=kind or settings.model.kind))
     chance = random.Random(random_seed)
-    holdout = holdout or (None if corpus else 0.3)
+    holdout = holdout or (None if corpus or life else 0.3)
 
     examples: Iterable[Example]
     if corpus and ((corpus / "index").exists() or not _has_label_folders(corpus)):
         index = read_index(corpus)
         if shuffle or holdout:
             chance.shuffle(index)
+        index = spread_evenly(index) if mix else index
         labels, examples = [label for label, _ in index], _indexed(index, settings.model.kind)
     else:
         examples = _from_folders(corpus, spam, ham, settings.model.kind)
         chance.shuffle(examples)
+        examples = spread_evenly(examples) if mix else examples
         labels = [label for label, _ in examples]
     user = User(feedback, delay, unreported, not junk_unopened, wrong_labels, seeded)
     if holdout:
@@ -162,14 +198,20 @@ def evaluate(
     categories = not set(labels) <= set(LABELS)
     if categories and user._replace(seeded=0) not in (User(), User("none")):
         raise click.UsageError("A user can be simulated only for spam and ham, not for categories.")
+    if life and (categories or user != User()):
+        raise click.UsageError("--life plays a user of its own, on spam and ham.")
 
+    expected = len(labels) - user.seeded
+    if life:
+        held, coming = split(list(examples), Life(held_ham, held_spam, arrivals))
+        playing, expected = live(held, coming, settings), len(coming)
+    elif categories:
+        playing = replay_categories(examples, settings, user)
+    else:
+        playing = replay(examples, settings, user, random_seed)
     results = []
-    with common.progress("Replaying", len(labels) - user.seeded) as advance:
-        for result in (
-            replay_categories(examples, settings, user)
-            if categories
-            else replay(examples, settings, user, random_seed)
-        ):
+    with common.progress("Replaying", expected) as advance:
+        for result in playing:
             results.append(result)
             advance(1)
     if scores:

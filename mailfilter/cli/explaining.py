@@ -122,15 +122,16 @@ def _print(digest: Digest, found: Explanation, *, as_json: bool) -> None:
                 "text": digest.text,
                 "hidden": digest.hidden,
                 "links": digest.links.splitlines(),
-                "authentication": found.facts.authentication,
+                "authentication": found.authentication,
             },
+            "sender_notes": found.sender_notes,
         }
         click.echo(
             json.dumps(about | judged._asdict() | _as_dict(found.spam) | {"category": category})
         )
         return
     common.show(
-        f"From:     {printable(digest.sender)} (authentication: {found.facts.authentication})",
+        f"From:     {printable(digest.sender)} (authentication: {found.authentication})",
         f"Subject:  {printable(digest.subject)}",
         f"Text:     {_start_of(digest.text)}",
         *([f"Hidden:   {_start_of(digest.hidden)}"] if digest.hidden else []),
@@ -140,6 +141,7 @@ def _print(digest: Digest, found: Explanation, *, as_json: bool) -> None:
         f"Score:    {judged.score:+.3f}, where spam starts at {judged.threshold:+.3f}",
     )
     _print_evidence(found.spam, "For spam", "For ham")
+    common.show("The sender:", *(f"  {printable(note)}" for note in found.sender_notes), "")
     if found.choice and found.category:
         doubt = "" if found.choice.confident else ", too unsure to file it"
         common.show(

@@ -25,7 +25,7 @@ from mailfilter.errors import ConfigError
 from mailfilter.evaluation.measures import spam_measures
 from mailfilter.evaluation.replay import User, replay
 from mailfilter.filter import Batch
-from mailfilter.filter.scale import lacking
+from mailfilter.filter.scale import Rate, lacking
 from mailfilter.imap.inspection import describe, inspecting, recent_mail
 from mailfilter.message.digest import Digest
 
@@ -196,10 +196,14 @@ def _try_out(mail: list[tuple[str, Digest]], settings: Settings) -> None:
     examples = ((label, Batch.of([digest], settings.model.kind)) for label, digest in mail)
     results = list(replay(examples, settings, User(seeded=len(mail) // 2)))
     found = spam_measures(results)
+    junked = Rate.of(found.ham_junked, found.ham)
     common.show(
         "Learning from the older half and judging the newer, it would have",
         f"  junked {found.ham_junked:,} of {found.ham:,} wanted messages, and",
         f"  missed {found.spam_missed:,} of {found.spam:,} spam.",
+        f"From so many, the share of your wanted mail that it junks could be {junked.lowest:.1%} to"
+        f" {junked.highest:.1%}.",
+        "Mail of a kind that you have not had before is more at risk, so look in Junk now and then.",
     )
     tried = zip(results, mail[len(mail) // 2 :], strict=True)
     doubts = [

@@ -9,7 +9,7 @@ from mailfilter.cli import common
 from mailfilter.config.settings import DEFAULT_USER
 from mailfilter.daemon.lock_and_status import running_daemon
 from mailfilter.filter import Filter
-from mailfilter.filter.scale import Lacking
+from mailfilter.filter.scale import Lacking, Rate
 from mailfilter.units import DAY
 
 RECORD_DAYS: Final = 30
@@ -90,6 +90,16 @@ def _short(time: str | None) -> str:
     return time[:16].replace("T", " ") if time else "never"
 
 
+def _estimate(estimate: dict[str, Any]) -> list[str]:
+    if not all(estimate.values()):
+        return []
+    return [
+        "  Judging each lesson as if it were new, it would",
+        f"    junk wanted mail:  {Rate(**estimate['junked']).in_words()}",
+        f"    miss spam:         {Rate(**estimate['missed']).in_words()}",
+    ]
+
+
 def _print(report: dict[str, Any]) -> None:
     daemon = report["daemon"]
     since = f" since {_short(daemon['started'])} (pid {daemon['pid']})" if daemon["pid"] else ""
@@ -117,6 +127,7 @@ def _print(report: dict[str, Any]) -> None:
             ),
             f"  Lessons:       {user['spam']:,} spam, {user['ham']:,} ham",
             *([f"  Categories:    {categories}"] if categories else []),
+            *_estimate(user["estimate"]),
             f"  Last learned:  {_short(user['last_lesson'])}",
             f"  Last {recent['days']} days:  {recent['judged']:,} judged, {recent['caught']:,}"
             f" caught, {recent['missed']:,} missed, {recent['wrongly_junked']:,} wrongly junked",

@@ -1,5 +1,6 @@
 """Messages made ready for a model. It needs no store, so other threads and processes can do it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple, TypeVar
 
@@ -37,3 +38,12 @@ class Batch(NamedTuple):
 
 def batched(items: Sequence[Item], size: int = BATCH_SIZE) -> Iterator[Sequence[Item]]:
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def spread_evenly(labelled: Sequence[tuple[str, Item]]) -> list[tuple[str, Item]]:
+    """Each label's items in their order, with the labels mixed as in a mailbox."""
+    totals, placed, places = Counter(label for label, _ in labelled), Counter[str](), []
+    for label, _ in labelled:
+        places.append(((placed[label] + 0.5) / totals[label], label, len(places)))
+        placed[label] += 1
+    return [labelled[index] for _, _, index in sorted(places)]

@@ -14,9 +14,10 @@ from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice
 from mailfilter.filter.judgement import Judgement
 from mailfilter.filter.models import Models
-from mailfilter.filter.rules import Facts
+from mailfilter.filter.sender_notes import sender_notes
 from mailfilter.message.digest import Digest
-from mailfilter.store import ledger, messages
+from mailfilter.message.domains import organisation
+from mailfilter.store import ledger, messages, senders
 from mailfilter.store.ledger import Selection, Task
 
 # The model keeps only hashes, so words are named from lessons. One that marks a label is common
@@ -41,7 +42,8 @@ class Evidence(NamedTuple):
 
 class Explanation(NamedTuple):
     judgement: Judgement
-    facts: Facts
+    authentication: str
+    sender_notes: list[str]
     spam: Evidence
     choice: Choice | None
     category: Evidence | None
@@ -62,13 +64,15 @@ class Explainer:
         batch = Batch.of(models.as_known([digest], user), models.settings.model.kind)
         (judgement,) = judging.judge(models, batch, user)
         (facts,) = judging.facts_of(models, batch.digests, user)
+        record = senders.record_of(models.db, user, organisation(digest.sender_domain))
+        notes = list(sender_notes(facts, *record))
         with models.of(user).model() as model:
             spam = _evidence(model, batch, "spam", clues)
         for choice in judging.choose_categories(models, batch, user):
             with models.of(user, Task.CATEGORY).model() as model:
                 category = _evidence(model, batch, choice.category, clues)
-            return Explanation(judgement, facts, spam, choice, category)
-        return Explanation(judgement, facts, spam, None, None)
+            return Explanation(judgement, facts.authentication, notes, spam, choice, category)
+        return Explanation(judgement, facts.authentication, notes, spam, None, None)
 
     def marking_words(self, user: str, task: Task, most: int) -> dict[str, list[Word]]:
         db, learner, marking = self._models.db, self._models.of(user, task), {}

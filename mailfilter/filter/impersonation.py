@@ -37,15 +37,16 @@ class KnownSenders:
         if not self._organisations or own in self._organisations:
             return None
         name = skeleton(digest.sender_name)
-        for label in imitated_among(digest.sender_domain, self._by_label):
-            if label in self._firms or (name and (label, name) in self._names):
-                known = self._by_label[label]
-                reason = f"its domain looks like {known}, whose mail you keep, but is another"
-                return Impersonation(reason, label_of(own) == label_of(known))
-        for label in labels_in(digest.sender_name):
-            if label in self._firms:
-                known, firm = self._firms[label]
-                return Impersonation(
-                    f"calls itself {firm}, but comes from another domain than {known}"
-                )
-        return None
+        imitated = [
+            label
+            for label in imitated_among(digest.sender_domain, self._by_label)
+            if label in self._firms or (name and (label, name) in self._names)
+        ]
+        named = [label for label in labels_in(digest.sender_name) if label in self._firms]
+        reasons = [
+            f"calls itself {firm}, but comes from another domain than {owner}"
+            for owner, firm in map(self._firms.__getitem__, named[:1])
+        ]
+        reasons += [f"its domain looks like {self._by_label[label]}" for label in imitated[:1]]
+        is_namesake = any(label_of(self._by_label[label]) == label_of(own) for label in imitated)
+        return Impersonation(", and ".join(reasons), is_namesake) if reasons else None

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Final, NamedTuple
 
 from mailfilter.bayes.calibration import Calibration
+from mailfilter.bayes.model import Floats
 from mailfilter.config.settings import Model
 from mailfilter.filter.judgement import SPAM_POINTS
 
@@ -15,18 +16,24 @@ LESSONS_TO_BE_READY: Final = {"ham": 20, "spam": 3}
 
 # Places between the typical ham, at 0, and the typical spam, at 1.
 # Mail of a kind that no lesson has shown scores about halfway, so the threshold stays above that.
-UNSEEN_KINDS: Final = 0.59
+UNSEEN_KINDS: Final = 0.57
 # Ham that scores higher than this is more likely a slip, and no threshold would save it.
 BELIEVABLE_HAM: Final = 0.8
 # The score that one ham in 1,000 reaches is estimated from the mean of the highest few, which is
-# far steadier than any one of them. Among few lessons, that mean falls short by about this much.
+# far steadier than any one of them. With less than enough ham that mean falls short, by a share
+# of the gap, or by more if the few are a real tail and are widely spread.
 TOP_HAM: Final = 25
 TOP_HAM_SHARE: Final = 0.003
-SHORTFALL: Final = 0.23
-SHORTFALL_LESSONS: Final = 700
+ENOUGH_HAM: Final = 1000
+SHORT_BY_GAP: Final = 0.24
+SHORT_BY_SPREAD: Final = 2.0
+HAM_FOR_A_TAIL: Final = 200
+# Evidence that plainly leans to ham never junks a message. Unfamiliar mail leans to spam the more
+# that ham lessons outnumber spam, so the limit rises with that.
+LOWEST: Final = -0.13
+LOPSIDED: Final = 0.17
 # So few lessons leave out whole kinds of mail. This many add 1 to the threshold.
-TOO_FEW_HAM: Final = 22
-TOO_FEW_SPAM: Final = 0.15
+TOO_FEW_HAM: Final = 21
 CAUTION: Final = {"low": -0.1, "normal": 0.0, "high": 0.2}
 
 _SLOPE: Final = 12.0
@@ -83,6 +90,12 @@ class Rate(NamedTuple):
         lowest, highest = (end / (messages + square) for end in (centre - half, centre + half))
         return cls(mistakes, messages, max(lowest, 0), min(highest, 1))
 
+    def in_words(self) -> str:
+        return (
+            f"{self.mistakes:,} of {self.messages:,}"
+            f" (so probably {self.lowest:.1%} to {self.highest:.1%} of new mail like it)"
+        )
+
 
 def lacking(held: Mapping[str, int]) -> Lacking:
     short = {label: needed - held.get(label, 0) for label, needed in LESSONS_TO_BE_READY.items()}
@@ -95,14 +108,21 @@ def scale_for(model: Model, held: Mapping[str, int], lessons: Calibration) -> Sc
         return Scale(math.log(999) * (1 + 5 * CAUTION[model.caution]), 0, 1, missing)
     if not (len(ham) and len(spam)):
         return Scale(1, 0, _SLOPE, missing)
-    typical_ham = float(ham[len(ham) // 2])
+    # Beyond -1, a score only shows how hard other lessons pull the other way.
+    typical_ham = max(float(ham[len(ham) // 2]), -1)
     gap = float(spam[len(spam) // 2]) - typical_ham
-    believable = ham[: ham.searchsorted(max(typical_ham + BELIEVABLE_HAM * gap, 0)) or 1]
-    top = min(TOP_HAM + int(TOP_HAM_SHARE * len(ham)), len(ham) // 6 + 1)
-    top_ham = float(believable[-top:].mean())
-    top_ham += SHORTFALL * gap * min(SHORTFALL_LESSONS / len(ham), 1)
-    # Evidence that leans to ham never junks a message.
-    threshold = max(top_ham, typical_ham + UNSEEN_KINDS * gap, TOO_FEW_SPAM / len(spam))
+    lowest = LOWEST + LOPSIDED * (max(len(ham) - len(spam), 0) / (len(ham) + len(spam) + 20)) ** 2
+    rare_ham = _rare_score(ham, max(typical_ham + BELIEVABLE_HAM * gap, 0), gap)
+    threshold = max(rare_ham, typical_ham + UNSEEN_KINDS * gap, lowest)
     even = min(threshold - _UNSURE_BAND, max(typical_ham + gap / 2, -_UNSURE_BAND))
     threshold += min((TOO_FEW_HAM / len(ham)) ** 3, 1) + CAUTION[model.caution]
     return Scale(threshold, even, _SLOPE, missing)
+
+
+def _rare_score(ham: Floats, believable: float, gap: float) -> float:
+    """The score that about one wanted message in 1,000 reaches."""
+    count = min(TOP_HAM + int(TOP_HAM_SHARE * len(ham)), len(ham) // 6 + 1)
+    top = ham[: ham.searchsorted(believable) or 1][-count:]
+    spread = (top.mean() - top[0]) * (len(ham) >= HAM_FOR_A_TAIL)
+    shortfall = max(SHORT_BY_GAP * gap, SHORT_BY_SPREAD * spread)
+    return float(min(top.mean() + shortfall * min(ENOUGH_HAM / len(ham), 1), believable))
