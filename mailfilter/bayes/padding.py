@@ -39,6 +39,9 @@ def parts_despite_padding(
             starts = range(0, len(text) - STRETCH_CHARS // 2, STRETCH_CHARS // 2)
             stretches = [Digest(text=text[at : at + STRETCH_CHARS]) for at in starts]
             worst = model.parts(field_features(stretches))[:, 1, _WORDS].max(axis=0)
+            if digests[index].measure("text") > len(text):
+                # The pitch may be in what was left out, so the rest is no evidence for ham.
+                worst = worst.clip(0)
             share = min((others[index] - SUSPECT) / (PLAINLY_SPAM - SUSPECT), 1)
             parts[index, 1, _WORDS] += share * np.maximum(worst - parts[index, 1, _WORDS], 0)
     return parts

@@ -203,7 +203,7 @@ def _try_out(mail: list[tuple[str, Digest]], settings: Settings) -> None:
         f"  missed {found.spam_missed:,} of {found.spam:,} spam.",
         f"From so many, the share of your wanted mail that it junks could be {junked.lowest:.1%} to"
         f" {junked.highest:.1%}.",
-        "Mail of a kind that you have not had before is more at risk, so look in Junk now and then.",
+        "Kinds of mail that you have not had before are more at risk, so look in Junk at times.",
     )
     tried = zip(results, mail[len(mail) // 2 :], strict=True)
     doubts = [

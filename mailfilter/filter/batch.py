@@ -42,7 +42,8 @@ def batched(items: Sequence[Item], size: int = BATCH_SIZE) -> Iterator[Sequence[
 
 def spread_evenly(labelled: Sequence[tuple[str, Item]]) -> list[tuple[str, Item]]:
     """Each label's items in their order, with the labels mixed as in a mailbox."""
-    totals, placed, places = Counter(label for label, _ in labelled), Counter[str](), []
+    totals, placed = Counter(label for label, _ in labelled), Counter[str]()
+    places: list[tuple[float, str, int]] = []
     for label, _ in labelled:
         places.append(((placed[label] + 0.5) / totals[label], label, len(places)))
         placed[label] += 1

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from demo.mail import make
 from mailfilter.bayes import Adaptive, Multinomial, features
 from mailfilter.bayes.folding import fold
+from mailfilter.bayes.padding import parts_despite_padding
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
 
@@ -78,11 +79,19 @@ def test_image_only_mail_is_known_by_its_links():
     assert ham < 0 < spam
 
 
-def test_padding_before_spam_does_not_hide_it():
+@pytest.mark.parametrize("messages", [4, 20, 400])
+@pytest.mark.parametrize("share_before", [0, 0.5, 1])
+def test_visible_padding_does_not_hide_spam(messages, share_before):
     model = spam_model()
-    padding = " ".join(parse(make("ham", number)).text for number in range(50))
-    pitch = " ".join(parse(make("spam", number)).text for number in range(100, 105))
-    assert model.scores(extract("spam", 100, body=f"{padding} {pitch}"))[0, 1] > 0.9
+    padding = [parse(make("ham", number)).text for number in range(messages)]
+    padding.insert(int(share_before * messages), parse(make("spam", 100)).text)
+
+    def score(raw):
+        digests = [parse(raw)]
+        return parts_despite_padding(model, digests, model.extract(digests))[0, 1].sum()
+
+    assert score(make("spam", 100, body=" ".join(padding))) > 0.3
+    assert score(make("ham", 100, body=" ".join(padding))) < 0
 
 
 @given(st.lists(st.tuples(st.text(), st.text()), min_size=1, max_size=5))
@@ -123,10 +132,10 @@ def test_the_features_contributions_add_up_to_the_score(kind):
 
 
 def test_features_change_only_with_their_version():
-    """If this fails, raise features.VERSION, so that stores rebuild, and then update the hash."""
+    """If this fails, raise features.VERSION, so that lessons are refitted. Then update the hash."""
     digests = [parse(make(kind, 1, Subject="Grüße 你好")) for kind in KINDS]
     slots = np.concatenate([kind.extract(digests).slots for kind in (Adaptive, Multinomial)])
     assert (features.VERSION, hashlib.sha256(slots.astype("<u4")).hexdigest()[:12]) == (
-        1,
-        "69964bd15878",
+        2,
+        "7a85969e0b00",
     )

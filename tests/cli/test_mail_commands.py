@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from demo.mail import make
+from tests.support.firms import notice
 from tests.support.hop import without_verdict
 
 HAM, SPAM = make("ham", 100), make("spam", 100)
@@ -30,7 +31,7 @@ def test_train_classify_and_forget_on_several_cores(site):
     assert site.held() == (200, 300)
     assert "Forgot 200 lessons" in site.run("forget", spam).out
     assert site.held() == (0, 300)
-    assert site.status()["users"]["default"]["missing"] == {"spam": 10}
+    assert site.status()["users"]["default"]["missing"] == {"spam": 3}
 
 
 def test_a_spam_folder_inside_the_ham_folder_stays_spam(site):
@@ -203,6 +204,27 @@ def test_evaluate_simulates_a_user(site, corpus):
     assert [missed(), missed("--delay", 4), missed("--feedback", "corrections")] == [1, 5, 1]
     assert missed("--feedback", "kept", "--unreported", 1, "--junk-unopened") == 10
     assert missed("--wrong-labels", 1) >= 19
+
+
+def test_evaluate_plays_a_user_s_first_weeks(site, corpus):
+    (found,) = site.json("evaluate", corpus, "--life", "--mix", "--held-ham", 30, "--arrivals", 60)
+    assert (found["ham"] + found["spam"], found["ham_junked"]) == (60, 0)
+    # Junk starts empty, so the first day's spam gets through, and little after that.
+    assert 10 <= found["spam_missed"] <= 18
+    assert "lower --held-ham" in site.run("evaluate", corpus, "--life", status=1).err
+
+
+def test_explain_shows_what_was_read_and_status_an_estimate(trained):
+    raw = notice(1, "Kestrel Books", "kestrel.example", text=1, link="else.example", dmarc="fail")
+    (found,) = trained.json("explain", "-", stdin=raw)
+    assert [found["read"][key] for key in ("sender", "subject", "authentication")] == [
+        "no-reply@kestrel.example",
+        "Reset your password",
+        "fail",
+    ]
+    assert found["read"]["text"].startswith("Kestrel Books We got a request")
+    assert "its links lead elsewhere" in trained.run("explain", "-", stdin=raw).out
+    assert "junk wanted mail:  0 of 40 (so probably 0.0% to 8.8%" in trained.run("status").out
 
 
 def test_evaluate_on_a_hold_out(site):

@@ -1,0 +1,135 @@
+"""The verdict's rules and the scale, as tables."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mailfilter.bayes.calibration import Calibration, calibrate
+from mailfilter.config.settings import Model
+from mailfilter.filter.impersonation import Impersonation
+from mailfilter.filter.rules import Facts, SenderLists, decide
+from mailfilter.filter.scale import Lacking, Rate, Scale, scale_for
+from mailfilter.message.authentication import Findings
+from mailfilter.message.digest import Digest
+from mailfilter.store.senders import Standing
+
+READY = Scale(0.3, 0, 12)
+HAM, UNSURE, SPAM = -1, 0.1, 1
+ANN = "ann@shop.example"
+FIRM = {"name": "Shop", "result": "pass"}
+
+
+def facts(name="", result="none", lists=(), copies="", poses=False, **standing):
+    return Facts(
+        Digest(sender=ANN, sender_name=name),
+        Standing(**standing),
+        SenderLists(**dict(lists)),
+        Findings(result),
+        Impersonation("poses") if poses else None,
+        copies,
+    )
+
+
+RULES = [
+    (HAM, {}, "ham", None),
+    (UNSURE, {}, "unsure", None),
+    (SPAM, {}, "spam", None),
+    (SPAM, {"own_label": "ham", "lists": {"block": [ANN]}}, "ham", "you said"),
+    (HAM, {"own_label": "spam", "lists": {"allow": [ANN]}}, "spam", "you said"),
+    (SPAM, {"lists": {"allow": ["shop.example"]}, "copies": "spam"}, "ham", "allow list"),
+    (SPAM, {"lists": {"allow": [ANN]}, "result": "fail"}, "spam", None),
+    (SPAM, {"lists": {"allow": [ANN], "own": [ANN]}}, "spam", None),
+    (HAM, {"lists": {"block": [ANN]}, "written_to": True}, "spam", "block list"),
+    (SPAM, {"copies": "ham"}, "ham", "near-copy"),
+    (SPAM, {"copies": "ham", "result": "fail"}, "spam", None),
+    (HAM, {"copies": "spam"}, "spam", "near-copy"),
+    (HAM, {"copies": "spam", "written_to": True}, "unsure", "written to"),
+    (HAM, {"said": "spam", "times_said": 3, "junked_at": 2, "ham_at": 1}, "spam", "keep junking"),
+    (HAM, {"said": "spam", "times_said": 2, "junked_at": 2, "ham_at": 1}, "ham", None),
+    (HAM, {"said": "spam", "times_said": 3, "junked_at": 2, "result": "pass"}, "ham", None),
+    (SPAM, {"is_reply": True, "is_private_reply": True}, "unsure", "reply"),
+    (SPAM, {"is_reply": True}, "spam", None),
+    (SPAM, {"is_reply": True, "ham": 1}, "unsure", "reply"),
+    (SPAM, {"written_to": True, "result": "fail"}, "spam", None),
+    (SPAM, {"written_to": True, "junked_at": 1}, "spam", None),
+    (SPAM, {"rescued_at": 2, "junked_at": 1}, "unsure", "rescued"),
+    (SPAM, {"rescued_at": 1, "junked_at": 2}, "spam", None),
+    (SPAM, {"authenticated_ham": 3, "result": "pass", "junked_at": 1}, "unsure", "you keep"),
+    (SPAM, {"authenticated_ham": 3, "result": "pass", "authenticated_junked_at": 1}, "spam", None),
+    (SPAM, {"authenticated_ham": 2, "result": "pass"}, "spam", None),
+    (SPAM, FIRM, "unsure", "agree"),
+    (SPAM, FIRM | {"organisation_junked": True}, "spam", None),
+    (SPAM, FIRM | {"poses": True}, "spam", None),
+    (HAM, {"poses": True}, "unsure", "poses"),
+    (HAM, {"result": "fail", "ham": 1, "authenticated_ham": 1}, "unsure", "fails"),
+    (HAM, {"result": "fail", "written_to": True}, "unsure", "fails"),
+    (HAM, {"result": "fail", "ham": 9}, "ham", None),
+    (HAM, {"ham": 3, "authenticated_ham": 3}, "unsure", "not authenticated"),
+    (HAM, {"ham": 4, "authenticated_ham": 3}, "ham", None),
+]
+
+
+@pytest.mark.parametrize(("score", "known", "verdict", "rule"), RULES, ids=str)
+def test_the_rules_in_their_order(score, known, verdict, rule):
+    judged = decide(score, READY, facts(**known))
+    assert judged.verdict == verdict
+    assert rule in judged.rule if rule else judged.rule is None
+
+
+def test_with_too_few_lessons_only_near_copies_are_junked():
+    unready = READY._replace(missing=Lacking(spam=1))
+    judged = [decide(SPAM, unready, facts(copies=copies)) for copies in ("", "spam")]
+    assert [(one.verdict, one.rule[:11]) for one in judged] == [
+        ("unsure", "too few les"),
+        ("spam", "a near-copy"),
+    ]
+
+
+@given(st.floats(-500, 500), st.sampled_from(RULES))
+def test_headers_always_agree_with_the_verdict(score, row):
+    judged = decide(score, READY, facts(**row[1]))
+    headers = "\n".join(judged.headers())
+    answer, points, stars = re.search(
+        r"Status: (Yes|No), score=(\S+) required=5.0.*\n.*Level: (\**)", headers
+    ).groups()
+    is_spam = judged.verdict == "spam"
+    assert is_spam == (answer == "Yes") == (float(points) >= 5) == ("X-Spam-Flag: YES" in headers)
+    assert float(points) < 10
+    assert len(stars) == max(int(float(points)), 0)
+    assert 0 <= judged.probability <= 1
+
+
+def threshold(ham=1000, spread=0.2, caution="normal", slips=0, seed=0):
+    chance = np.random.default_rng(seed)
+    scores = np.sort([*chance.normal(-0.9, spread, ham), *[1.0] * slips])
+    lessons = Calibration(np.ones(1), scores, np.sort(chance.normal(1, 0.3, 300)))
+    return scale_for(Model(caution=caution), {"ham": ham, "spam": 300}, lessons).threshold
+
+
+@given(st.integers(0, 99), st.integers(300, 2000), st.floats(0.1, 0.4))
+def test_the_threshold_is_above_all_but_one_in_a_thousand_of_the_user_s_ham(seed, ham, spread):
+    assert threshold(ham, spread, seed=seed) > -0.9 + 3.09 * spread - 0.05
+
+
+def test_the_threshold_follows_the_ham_and_the_setting_but_not_slips():
+    assert threshold(spread=0.45) > threshold() + 0.2
+    assert threshold(ham=25) > threshold() + 0.3
+    assert threshold(caution="low") < threshold() < threshold(caution="high")
+    assert threshold(slips=10) == pytest.approx(threshold(), abs=0.01)
+
+
+def test_a_field_that_says_little_counts_little():
+    chance = np.random.default_rng(0)
+    ham, spam = (chance.normal([side, 0], 0.5, (500, 2)).astype(np.float32) for side in (-1, 1))
+    assert calibrate(ham, spam).field_weights == pytest.approx([1, 0], abs=0.06)
+    assert calibrate(ham, spam[:2]).field_weights == pytest.approx([0.5, 0.5], abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("counts", "bounds"), [((0, 100), (0, 0.037)), ((5, 50), (0.043, 0.214)), ((0, 0), (0, 1))]
+)
+def test_no_mistakes_among_a_few_is_no_promise(counts, bounds):
+    assert Rate.of(*counts)[2:] == pytest.approx(bounds, abs=0.001)
