@@ -30,7 +30,7 @@ def render(
     dated = [((date.fromtimestamp(o.time) - first).days // step, o) for o in outcomes]
     missed = [(period, "missed") for period, o in dated if o.missed]
     junked = [(period, "junked") for period, o in dated if o.wrongly_junked]
-    unconfirmed = [o for o in outcomes if o.verdict == "spam" and not o.correction]
+    unconfirmed = [o for o in outcomes if o.junked and not o.correction]
     return _template().render(
         user=user,
         since=max(since, 0),

@@ -11,6 +11,8 @@ ENDORSED: Final = 2
 """Answered or flagged."""
 NOT_JUNK: Final = 4
 DELETED: Final = 8
+DORMANT: Final = 16
+"""Old mail in Junk, too much to look at in every sweep. It is checked when a twin turns up."""
 
 INBOX: Final = "INBOX"
 
@@ -64,17 +66,22 @@ class Evidence(IntEnum):
     NONE = 0
     READ = 1
     KEPT = 2
-    """Answered, flagged or archived."""
+    """Read and archived."""
     TRASHED = 3
-    """Read, then deleted from the inbox."""
+    """Only in stores of format 1. It shows nothing."""
     DISCARDED = 4
     """Deleted from Junk."""
+    ANSWERED = 5
+    """Or flagged."""
 
 
 class Tracked(NamedTuple):
     identity: str
     folder: str
-    """Where it was last known to belong. Leaving Junk for Trash does not change that."""
+    """Where it was last known to belong. Leaving Junk for Trash does not change that.
+
+    Empty while it is displaced: its folder was replaced, and it has not been seen again.
+    """
     role: Role
     deliveries: str
     """A word for each topmost Received line seen. A copy shares one, and a new delivery none."""
@@ -86,7 +93,7 @@ class Tracked(NamedTuple):
     """It may yet give a `kept` lesson."""
     evidence: Evidence = Evidence.NONE
     touched: float = 0
-    """When the evidence came, until it is clear that this was not tidying."""
+    """When the user read or moved it, until it is clear whether that was tidying."""
     awaited: str = ""
     """The folder that we are moving it to. Its arrival there is not the user's doing."""
     copied_out: float = 0
@@ -95,7 +102,26 @@ class Tracked(NamedTuple):
     """When we moved or tagged it, while that still stands."""
     inbox_uid: int = 0
     """Its last one, which may still be there, flagged \\Deleted."""
+    filed_in: str = ""
+    """The Junk folder that the server delivered it to, until the user moves it."""
+    tidied: bool = False
+    """The evidence came with that of many other messages."""
+    read_alone: bool = False
     copies: tuple[Copy, ...] = ()
 
     def has_copy_in(self, folder: str) -> bool:
         return any(copy.folder == folder for copy in self.copies)
+
+
+class Burst(NamedTuple):
+    """Mail that the user moved into Junk without a pause."""
+
+    began: float
+    last: float
+    """When we had dealt with the latest of it."""
+    size: int = 0
+    """With the mail that was gone again before we could read it."""
+    seen: int = 0
+    strangers: int = 0
+    """Of those seen, how many we had never seen elsewhere."""
+    returned: int = 0

@@ -64,6 +64,7 @@ class Account(Struct, frozen=True, forbid_unknown_fields=True):
     block: tuple[Text, ...] = ()
     authentication_servers: tuple[Text, ...] = ()
     settle_days: Amount = 3.0
+    bring_back_from_junk: bool = False
     sort_folders: tuple[Text, ...] = ()
     junk_folder: Text = ""
     trash_folder: Text = ""

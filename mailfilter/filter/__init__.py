@@ -5,12 +5,13 @@ from mailfilter.filter.batch import Batch
 from mailfilter.filter.core import Filter
 from mailfilter.filter.judgement import Judgement
 from mailfilter.filter.lesson import LABELS, Lesson
-from mailfilter.store.history import Entry, Outcome, Search
+from mailfilter.store.history import Aside, Entry, Outcome, Search
 from mailfilter.store.ledger import Selection, Source, Task
 
 __all__ = [
     "LABELS",
     "AccountStore",
+    "Aside",
     "Batch",
     "Entry",
     "Filter",

@@ -11,9 +11,12 @@ from mailfilter.filter.kept import Past
 from mailfilter.filter.lesson import Lesson
 from mailfilter.filter.models import Models
 from mailfilter.filter.recorder import Judged, Recorder
+from mailfilter.filter.regulars import Regulars
+from mailfilter.filter.taking_back import take_back
 from mailfilter.message.digest import Digest
 from mailfilter.store import history, messages, senders
-from mailfilter.store.history import Event
+from mailfilter.store.history import Aside, Event
+from mailfilter.store.ledger import Selection, Source, Task
 from mailfilter.store.mailboxes import MailboxRecords
 
 
@@ -24,7 +27,8 @@ class AccountStore:
         self._models, self._db, self._recorder = models, models.db, recorder
         self._user, self._via = account.user, account.name
         self.clock = models.clock
-        self.mailbox = MailboxRecords(models.db, account)
+        self.mailbox = MailboxRecords(models.db, account, models.settings.account)
+        self.regulars = Regulars(models, account.user)
         self.own_addresses = judging.sender_lists(models.settings, account.user).own
 
     def unit_of_work(self, *, durable: bool = True) -> AbstractContextManager[None]:
@@ -52,6 +56,19 @@ class AccountStore:
             digests, taught = zip(*group, strict=True)
             teaching.teach(self._models, self._batch(digests), taught, self._user, self._via, bulk)
 
+    def take_back_moves(self, identities: Collection[str], since: float) -> None:
+        """Undo what their junking and rescue taught since then. Call `settle` after it."""
+        ids = self.message_ids(identities).values()
+        moves = Selection(sources=[Source.USER], messages=ids, since=since)
+        take_back(
+            self._models,
+            self._user,
+            Task.SPAM,
+            moves,
+            self._via,
+            only=lambda row: row.label == "spam" or row.rescue,
+        )
+
     def settle(self) -> None:
         self._models.settle(self._user)
 
@@ -71,6 +88,19 @@ class AccountStore:
         ]
         history.record(self._db, events)
 
+    def set_aside(self, identities: Collection[str], why: Aside) -> None:
+        """Say in history why their latest verdicts junked nothing."""
+        history.set_aside(self._db, self.message_ids(identities).values(), why)
+
+    def judged_spam(self, identities: Collection[str]) -> set[str]:
+        """By any front end."""
+        self._recorder.flush()
+        return {
+            identity
+            for identity, message in self.message_ids(identities).items()
+            if messages.verdict_of(self._db, message)[0] == "spam"
+        }
+
     def message_ids(self, identities: Collection[str]) -> dict[str, int]:
         return messages.find(self._db, self._user, identities) if identities else {}
 
@@ -79,10 +109,33 @@ class AccountStore:
         return messages.digest_of(self._db, message) if message else None
 
     def past(self, identity: str) -> Past | None:
-        return judging.past_of(self._models, identity, self._user)
+        """None when the message's excerpt is not held."""
+        return self.pasts([identity]).get(identity)
+
+    def pasts(self, identities: Collection[str]) -> dict[str, Past]:
+        models, user, found = self._models, self._user, {}
+        ham_lessons = models.of(user).held()["ham"]
+        for group in batched(list(self.message_ids(identities).items())):
+            with self._db.reading():
+                held = [
+                    (identity, messages.verdict_of(self._db, message), digest)
+                    for identity, message in group
+                    if (digest := messages.digest_of(self._db, message))
+                ]
+            if not (digests := [digest for _, _, digest in held]):
+                continue
+            judgements = judging.judge(models, self._batch(digests), user)
+            facts = judging.facts_of(models, digests, user)
+            for (identity, first, _), now, fact in zip(held, judgements, facts, strict=True):
+                protected = rules.protection(fact) is not None
+                found[identity] = Past(*first, protected, now.verdict, now.ready, ham_lessons)
+        return found
 
     def is_protected(self, digest: Digest) -> bool:
         return bool(rules.protection(*judging.facts_of(self._models, [digest], self._user)))
+
+    def may_be_forged(self, digest: Digest) -> bool:
+        return judging.facts_of(self._models, [digest], self._user)[0].may_be_forged
 
     def _batch(self, digests: Sequence[Digest]) -> Batch:
         return Batch.of(digests, self._models.settings.model.kind)

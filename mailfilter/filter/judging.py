@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from mailfilter.config.settings import Settings
-from mailfilter.filter import kept, rules
+from mailfilter.filter import rules
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice, choose
 from mailfilter.filter.judgement import Judgement
@@ -65,23 +65,6 @@ def facts_of(models: Models, digests: Sequence[Digest], user: str) -> list[Facts
         Facts(digest, standing, lists, authenticate(digest, servers).overall)
         for digest, standing in zip(digests, standings, strict=True)
     ]
-
-
-def past_of(models: Models, identity: str, user: str) -> kept.Past | None:
-    """None when the message's excerpt is not held."""
-    db = models.db
-    with db.reading():
-        message = messages.find(db, user, [identity]).get(identity)
-        if message is None or (digest := messages.digest_of(db, message)) is None:
-            return None
-        (facts,) = facts_of(models, [digest], user)
-        trusted = (
-            facts.authentication == "pass"
-            and not facts.standing.junked_at
-            and messages.count_from(db, user, digest.sender) >= kept.SEEN_OFTEN
-        )
-        protected = rules.protection(facts) is not None
-        return kept.Past(*messages.verdict_of(db, message), protected, trusted)
 
 
 def sender_lists(settings: Settings, user: str) -> SenderLists:

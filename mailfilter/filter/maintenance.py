@@ -7,7 +7,7 @@ from typing import Final
 from mailfilter.filter.batch import batched
 from mailfilter.filter.learner import Learner
 from mailfilter.filter.models import Models
-from mailfilter.store import backup, history, ledger, messages
+from mailfilter.store import backup, history, ledger, messages, replaced, sightings
 from mailfilter.store.ledger import Selection, Source, Task
 from mailfilter.units import DAY
 
@@ -35,6 +35,8 @@ class Maintenance:
         with self._db.writing(durable=False):
             history.expire(self._db, now - HISTORY_DAYS * DAY)
             messages.expire(self._db, now - EXCERPT_DAYS * DAY)
+            replaced.expire(self._db, now - EXCERPT_DAYS * DAY)
+            sightings.expire(self._db, now)
         self.load_and_save()
 
     def rebuild(self, only_user: str | None = None) -> Iterator[tuple[str, Task, int]]:

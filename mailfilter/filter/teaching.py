@@ -11,7 +11,7 @@ from mailfilter.filter.lesson import Lesson
 from mailfilter.filter.models import Models
 from mailfilter.filter.recorder import log_decision
 from mailfilter.message.authentication import authenticate, claim
-from mailfilter.store import history, ledger, messages
+from mailfilter.store import history, ledger, messages, replaced
 from mailfilter.store.history import Event
 from mailfilter.store.ledger import RANKS, Row, Selection, Source, Task
 
@@ -76,4 +76,5 @@ def _makes_way(models: Models, learner: Learner, row: Row) -> bool:
         if rank < old_rank or is_repeat:
             return False
         learner.remove([old])
+        replaced.note(models.db, learner.head.id, old, row.time)
     return True

@@ -3,18 +3,19 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Final
+from typing import Final, NamedTuple
 
 from imapclient.exceptions import IMAPClientError
 
 from mailfilter.config.settings import Account
-from mailfilter.filter import AccountStore
+from mailfilter.filter import AccountStore, Aside
 from mailfilter.filter.batch import batched
+from mailfilter.imap import bulk_moves
 from mailfilter.imap.plan import intents
-from mailfilter.imap.plan.changes import Fetched, Plan
-from mailfilter.imap.plan.roles import Layout
+from mailfilter.imap.plan.changes import Fetched, Moment, Plan
 from mailfilter.imap.session import JUNK_KEYWORD, Session, is_refusal
 from mailfilter.message.digest import Digest
+from mailfilter.message.folders import Role
 from mailfilter.text import printable
 from mailfilter.tracking import Intent, Tracked
 
@@ -23,44 +24,68 @@ UIDS_PER_COMMAND: Final = 500
 log: Final = logging.getLogger(__name__)
 
 
+class Arrivals(NamedTuple):
+    """One step's new UIDs in a folder."""
+
+    folder: str
+    new_mail: Sequence[Fetched]
+    """What is to be judged."""
+    at: Moment
+    missed: int = 0
+    """How many were gone before they could be read."""
+    may_bring_back: bool = False
+
+
 class Applier:
     def __init__(self, store: AccountStore, account: Account) -> None:
         self._store, self._account = store, account
         self.trouble = ""
         """Why the last intent could not be run, until one can."""
+        self._rehearsal_owed = False
 
     def commit(
         self,
         plans: Sequence[Plan],
         digests: Mapping[str, Digest] = {},
-        new_mail: Sequence[Fetched] = (),
-        layout: Layout | None = None,
+        arrivals: Arrivals | None = None,
     ) -> list[Tracked]:
-        """Inside a unit of work. `new_mail` is judged after the lessons that came with it."""
+        """Inside a unit of work. New mail is judged after the lessons that came with it."""
         store = self._store
         latest = {planned.message.identity: planned.message for planned in plans}
+        unmeant = bulk_moves.take_back_slips(store, plans, self._account.name)
+        if arrivals:
+            unmeant |= bulk_moves.take_back_uploads(store, plans, arrivals.at.now, arrivals.missed)
+        self._rehearsal_owed |= bool(unmeant)
         lessons = [
-            (digests.get(message.identity) or store.excerpt(message.identity), lesson)
-            for message, lessons, _, _ in plans
-            for lesson in lessons
+            (digests.get(identity) or store.excerpt(identity), lesson)
+            for planned in plans
+            if (identity := planned.message.identity) not in unmeant
+            for lesson in planned.lessons
         ]
         store.teach([(digest, lesson) for digest, lesson in lessons if digest])
-
-        judgements = store.judge([mail.digest for mail in new_mail])
-        for mail, judgement in zip(new_mail, judgements, strict=True):
-            assert layout is not None
-            identity = mail.digest.identity
-            latest[identity] = intents.judged(
-                latest[identity], mail, judgement, self._account.action, layout
-            )
+        if arrivals and arrivals.at.layout.roles[arrivals.folder] is Role.JUNK:
+            bulk_moves.note_taught(store, arrivals.at.now)
+            self._judge_filed(latest, arrivals)
+        elif arrivals:
+            self._judge_in_inbox(latest, arrivals)
+        store.set_aside([plan.message.identity for plan in plans if plan.spared], Aside.TOUCHED)
 
         # A later lesson needs the excerpt, and by then the message may be gone.
-        store.keep_excerpts([d for key, d in digests.items() if key in latest and latest[key].open])
+        may_teach = {key for key, message in latest.items() if message.open or message.copied_out}
+        store.keep_excerpts([digest for key, digest in digests.items() if key in may_teach])
         self._record_moves(
             [(planned.message, planned.moved_to) for planned in plans if planned.moved_to]
         )
-        store.mailbox.save(list(latest.values()))
-        return list(latest.values())
+        tracked = list(latest.values())
+        store.regulars.note(tracked, digests, arriving=arrivals is not None)
+        store.mailbox.save(tracked)
+        return tracked
+
+    def rehearse(self) -> None:
+        """After a unit of work that may have taken lessons back, before anything is judged."""
+        if self._rehearsal_owed:
+            self._store.settle()
+            self._rehearsal_owed = False
 
     def carry_out(self, tracked: Iterable[Tracked], open_folder: Callable[[str], Session]) -> int:
         """Their intents must be committed already. Returns how many were run."""
@@ -81,6 +106,39 @@ class Applier:
                     self._finish(folder, intent, group, succeeded=succeeded)
                 done += len(group) * succeeded
         return done
+
+    def _judge_in_inbox(self, latest: dict[str, Tracked], arrivals: Arrivals) -> None:
+        judgements = self._store.judge([mail.digest for mail in arrivals.new_mail])
+        touched = []
+        for mail, judgement in zip(arrivals.new_mail, judgements, strict=True):
+            identity = mail.digest.identity
+            latest[identity] = intents.judged(
+                latest[identity], mail, judgement, self._account.action, arrivals.at.layout
+            )
+            if mail.marks and judgement.verdict == "spam":
+                touched.append(identity)
+        self._store.set_aside(touched, Aside.TOUCHED)
+
+    def _judge_filed(self, latest: dict[str, Tracked], arrivals: Arrivals) -> None:
+        store = self._store
+        # Sieve files what the proxy has tagged, and that is our own verdict.
+        first_seen = [mail.digest.identity for mail in arrivals.new_mail]
+        ours = store.judged_spam(
+            [key for key in first_seen if latest[key].since == arrivals.at.now]
+        )
+        latest.update({identity: latest[identity]._replace(filed_in="") for identity in ours})
+        filed = [mail for mail in arrivals.new_mail if mail.digest.identity not in ours]
+        judgements = store.judge([mail.digest for mail in filed])
+        store.set_aside([mail.digest.identity for mail in filed], Aside.FILED)
+        for mail, judgement in zip(filed, judgements, strict=True):
+            if arrivals.may_bring_back:
+                latest[mail.digest.identity] = intents.brought_back(
+                    latest[mail.digest.identity],
+                    mail,
+                    judgement,
+                    protected=store.is_protected(mail.digest),
+                    may_be_forged=store.may_be_forged(mail.digest),
+                )
 
     def _run(self, session: Session, intent: Intent, target: str, uids: list[int]) -> bool:
         try:

@@ -1,7 +1,7 @@
 """Return mail that the daemon moved or tagged. It works beside the daemon or without it."""
 
 from contextlib import closing
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
@@ -9,7 +9,10 @@ from mailfilter.filter import Filter, Selection, Source
 from mailfilter.imap.apply import Applier
 from mailfilter.imap.plan import changes, intents
 from mailfilter.imap.session import Session
-from mailfilter.tracking import INBOX, Intent, Tracked
+from mailfilter.message.folders import Role
+from mailfilter.units import DAY
+
+REACH_SECONDS: Final = 30 * DAY
 
 
 class Undone(NamedTuple):
@@ -22,7 +25,8 @@ def undo(filter_: Filter, account: Account, since: float, *, dry_run: bool = Fal
     """It teaches nothing: the user takes the moves back, without saying what each message is."""
     store = filter_.account_store(account)
     applier = Applier(store, account)
-    moved = store.mailbox.moved_since(since) if store.mailbox.is_known() else []
+    since = max(since, store.clock() - REACH_SECONDS)
+    moved = store.mailbox.moved_since(since) if store.mailbox.find() else []
     folders, unconfirmed = store.mailbox.folders(), store.mailbox.unconfirmed_moves()
     if not moved:
         return Undone(0, unconfirmed)
@@ -34,6 +38,7 @@ def undo(filter_: Filter, account: Account, since: float, *, dry_run: bool = Fal
                 raise ServerError(f"{name} has been renumbered: run the daemon, then undo again")
             return session
 
+        junk_folders = [name for name, folder in folders.items() if folder.role is Role.JUNK]
         places = {message.folder for message in moved} & folders.keys()
         marks = {
             name: open_folder(name).marks(
@@ -44,7 +49,9 @@ def undo(filter_: Filter, account: Account, since: float, *, dry_run: bool = Fal
         with store.unit_of_work():
             current = store.mailbox.moved_since(since)
             returning = [
-                back for m in current if (back := _returning(changes.without_gone(m, marks)))
+                back
+                for message in current
+                if (back := intents.undone(changes.without_gone(message, marks), junk_folders))
             ]
             if dry_run:
                 return Undone(len(returning), unconfirmed)
@@ -58,11 +65,3 @@ def undo(filter_: Filter, account: Account, since: float, *, dry_run: bool = Fal
     inferred = Selection(other_than_label="ham", sources=[Source.KEPT], messages=ids)
     filter_.forget_lessons(inferred, account.user)
     return Undone(returned, unconfirmed)
-
-
-def _returning(message: Tracked) -> Tracked | None:
-    for copy in message.copies:
-        if copy.folder == message.folder:
-            intent = (Intent.UNTAG, "") if copy.folder == INBOX else (Intent.MOVE, INBOX)
-            return intents.with_intent(message, copy.folder, copy.uid, *intent)._replace(moved=0)
-    return None

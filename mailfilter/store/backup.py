@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mailfilter import private_files
 from mailfilter.errors import StoreError
+from mailfilter.store import accounts
 from mailfilter.store.database import FILE_NAME, Database, check_format
 
 
@@ -44,11 +45,12 @@ def restore(source: Path, folder: Path) -> Path | None:
             stream.flush()
             with closing(sqlite3.connect(private_files.draft_of(path))) as copy:
                 copy.execute("PRAGMA journal_mode = WAL")
-                # What the watcher remembers is out of date, and replaying it could take the
-                # daemon's later moves for the user's. It starts afresh, which moves nothing.
-                with copy:
-                    for table in ("accounts", "folders", "tracked", "copies"):
-                        copy.execute(f"DELETE FROM {table}")
+                # What the watcher remembered is out of date, and replaying it could take the
+                # daemon's later moves for the user's. Failing a later memory, its folders count
+                # as renumbered: their mail is recognised again, and what came since is judged.
+                if not _carry_over_watcher(path, copy):
+                    with copy:
+                        copy.execute("UPDATE folders SET validity = -1")
             shutil.rmtree(folder / "snapshots", ignore_errors=True)
             for suffix in ("", "-wal", "-shm"):
                 if os.path.exists(f"{path}{suffix}"):
@@ -56,13 +58,40 @@ def restore(source: Path, folder: Path) -> Path | None:
     return aside if aside.exists() else None
 
 
+def _carry_over_watcher(current: Path, copy: sqlite3.Connection) -> bool:
+    """From the store that is being replaced, if it is sound and the backup was made of it."""
+    try:
+        with closing(_read_only(current)) as later, copy:
+            epochs = [set(db.execute("SELECT epoch FROM models")) for db in (later, copy)]
+            if not (set.intersection(*epochs) and _is_sound(later, current)):
+                return False
+            tables = [set(db.execute("SELECT name FROM sqlite_master")) for db in (later, copy)]
+            for table in accounts.TABLES:
+                if all((table,) in names for names in tables):
+                    rows = later.execute(f"SELECT * FROM {table}")
+                    values = ", ".join("?" * len(rows.description))
+                    copy.execute(f"DELETE FROM {table}")
+                    copy.executemany(f"INSERT INTO {table} VALUES ({values})", rows)
+    except (sqlite3.Error, StoreError):
+        return False
+    return True
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+
+
+def _is_sound(db: sqlite3.Connection, path: Path) -> bool:
+    whole = db.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
+    return whole and check_format(db, path) > 0
+
+
 def _check_backup(source: Path) -> None:
     if not source.is_file():
         raise StoreError(f"{source}: no such file")
     try:
-        with closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as backup:
-            whole = backup.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok"
-            if whole and check_format(backup, source):
+        with closing(_read_only(source)) as backup:
+            if _is_sound(backup, source):
                 return
     except sqlite3.Error:
         pass

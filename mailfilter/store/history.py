@@ -1,11 +1,25 @@
 """What was judged, moved, taught and forgotten."""
 
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import Final, Literal, NamedTuple
 
 from mailfilter.store.database import Database, conditions
 
 EventKind = Literal["verdict", "move", "lesson", "forget"]
+
+
+class Aside(StrEnum):
+    """Why a verdict moved nothing to Junk. It is the `source` of that verdict's event."""
+
+    TOUCHED = "touched"
+    FILED = "filed"
+
+
+_IN_WORDS: Final = {
+    Aside.TOUCHED: "not moved: already read, flagged, answered or marked as not junk",
+    Aside.FILED: "filed in Junk by the server",
+}
 
 
 class Event(NamedTuple):
@@ -63,6 +77,12 @@ class Outcome(NamedTuple):
     correction: str | None
     sender: str
     subject: str
+    aside: str | None = None
+
+    @property
+    def junked(self) -> bool:
+        """By us."""
+        return self.verdict == "spam" and not self.aside
 
     @property
     def missed(self) -> bool:
@@ -70,11 +90,11 @@ class Outcome(NamedTuple):
 
     @property
     def wrongly_junked(self) -> bool:
-        return self.verdict == "spam" and self.correction == "ham"
+        return self.junked and self.correction == "ham"
 
     @property
     def caught(self) -> bool:
-        return self.verdict == "spam" and self.correction != "ham"
+        return self.junked and self.correction != "ham"
 
 
 _ENTRY: Final = (
@@ -90,6 +110,16 @@ _USERS_LESSON: Final = (
 
 def record(db: Database, events: Iterable[Event]) -> None:
     db.run_many("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", events)
+
+
+def set_aside(db: Database, messages: Iterable[int], why: Aside) -> None:
+    """Add the reason to each message's latest verdict, which is near the end of history."""
+    db.run_many(
+        "UPDATE events SET source = ?, detail = coalesce(detail || '; ', '') || ?"
+        " WHERE source IS NULL AND id = (SELECT id FROM events"
+        " WHERE message = ? AND event = 'verdict' ORDER BY id DESC LIMIT 1)",
+        [(why, _IN_WORDS[why], message) for message in messages],
+    )
 
 
 def entry(db: Database, number: int) -> Entry | None:
@@ -118,9 +148,10 @@ def entries(db: Database, wanted: Search) -> list[Entry]:
 def outcomes(db: Database, user: str, since: float) -> list[Outcome]:
     rows = db.utils.execute(
         f"""
-        SELECT judged.id, judged.time, judged.label, judged.points, lessons.label, sender, subject
+        SELECT judged.id, judged.time, judged.label, judged.points, lessons.label, sender, subject,
+            judged.source
         FROM (
-            SELECT min(id) AS id, time, message, label, points FROM events
+            SELECT min(id) AS id, time, message, label, points, source FROM events
             WHERE user = :user AND event = 'verdict' AND time >= :since GROUP BY message
         ) AS judged
         JOIN messages ON messages.id = judged.message LEFT JOIN lessons ON {_USERS_LESSON}

@@ -1,13 +1,15 @@
 """What the IMAP watcher remembers of an account: its folders, and where each message is."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
 
 from mailfilter.config.settings import Account
 from mailfilter.message.folders import Role
+from mailfilter.store import accounts
+from mailfilter.store.bursts import BurstRecords
 from mailfilter.store.database import Database
-from mailfilter.tracking import INBOX, Copy, Evidence, Folder, Intent, Stage, Tracked
+from mailfilter.tracking import DORMANT, INBOX, Copy, Evidence, Folder, Intent, Stage, Tracked
 from mailfilter.units import DAY
 
 # After this, a message is as good as unknown: too old to be new, and its excerpt has expired.
@@ -15,32 +17,37 @@ TRACKED_SECONDS: Final = 30 * DAY
 # But what is in Junk or a sorting folder must be recognised when it leaves.
 FILED_SECONDS: Final = 730 * DAY
 
-_TRACKED: Final = Tracked._fields[:-1]
+_COLUMNS: Final = Tracked._fields.index("filed_in")
+_TRACKED: Final = ", ".join(Tracked._fields[:_COLUMNS])
+_DETAILS: Final = "coalesce(filed_in, ''), coalesce(tidied, 0), coalesce(read_alone, 0)"
+_WITH_DETAILS: Final = "tracked LEFT JOIN tracked_details USING (account, identity)"
 _IDENTITIES: Final = "account = ? AND identity IN (SELECT value FROM json_each(?))"
 
 
 class MailboxRecords:
-    def __init__(self, db: Database, account: Account) -> None:
+    def __init__(self, db: Database, account: Account, others: Iterable[Account] = ()) -> None:
+        """`others` are the accounts of the settings, whose records this one must not take."""
         self._db = db
         self._name = account.name
-        self._mailbox = json.dumps([account.host.lower(), account.username, account.user])
+        self._configured = {one.name: accounts.mailbox_of(one) for one in (*others, account)}
+        self._mailbox = self._configured[account.name]
+
+    @property
+    def bursts(self) -> BurstRecords:
+        return BurstRecords(self._db, self._name)
 
     def scan_times(self) -> tuple[float, float]:
-        """`last_scan` and `unindexed_until`. If the name is now another mailbox's, start over."""
-        rows = self._db.run(
-            "SELECT last_scan, unindexed_until FROM accounts WHERE name = ? AND mailbox = ?",
-            self._name,
-            self._mailbox,
-        )
-        if not rows:
-            for table in ("folders", "tracked", "copies"):
-                self._db.utils.table(table).delete_where("account = ?", [self._name])
-            self.save_scan_times(0, 0)
-        return rows[0] if rows else (0, 0)
+        """`last_scan` and `unindexed_until`. First it claims the records of an earlier name."""
+        accounts.claim(self._db, self._name, self._configured)
+        query = "SELECT last_scan, unindexed_until FROM accounts WHERE name = ?"
+        ((last_scan, unindexed_until),) = self._db.run(query, self._name)
+        return last_scan, unindexed_until
 
-    def is_known(self) -> bool:
-        query = "SELECT 1 FROM accounts WHERE name = ? AND mailbox = ?"
-        return bool(self._db.value(query, self._name, self._mailbox))
+    def find(self) -> bool:
+        """Use the mailbox's records under the name that they have: a daemon may be using it."""
+        if name := accounts.stored_name(self._db, self._name, self._configured):
+            self._name, self._configured[name] = name, self._mailbox
+        return name is not None
 
     def save_scan_times(self, last_scan: float, unindexed_until: float) -> None:
         row = (self._name, self._mailbox, last_scan, unindexed_until)
@@ -60,6 +67,12 @@ class MailboxRecords:
         """Its UIDs mean nothing any more, and its mail's vanishing teaches nothing."""
         self._db.run("DELETE FROM folders WHERE account = ? AND name = ?", self._name, name)
         self._db.run("DELETE FROM copies WHERE account = ? AND folder = ?", self._name, name)
+        self._db.run(
+            "UPDATE tracked SET folder = '' WHERE account = ? AND folder = ?"
+            " AND role IN ('inbox', 'junk', 'sorted')",
+            self._name,
+            name,
+        )
         if name == INBOX:
             self._db.run("UPDATE tracked SET inbox_uid = 0 WHERE account = ?", self._name)
 
@@ -82,19 +95,23 @@ class MailboxRecords:
                 )
             )
             for row in self._db.run(
-                f"SELECT {', '.join(_TRACKED)} FROM tracked WHERE {_IDENTITIES}", *wanted
+                f"SELECT {_TRACKED}, {_DETAILS} FROM {_WITH_DETAILS} WHERE {_IDENTITIES}", *wanted
             )
         }
 
     def save(self, messages: Sequence[Tracked]) -> None:
-        self._db.run(
-            f"DELETE FROM copies INDEXED BY copies_by_identity WHERE {_IDENTITIES}",
-            self._name,
-            json.dumps([message.identity for message in messages]),
+        self._drop_details([message.identity for message in messages])
+        self._db.run_many(
+            f"INSERT OR REPLACE INTO tracked VALUES (?{', ?' * _COLUMNS})",
+            [(self._name, *message[:_COLUMNS]) for message in messages],
         )
         self._db.run_many(
-            f"INSERT OR REPLACE INTO tracked VALUES (?{', ?' * len(_TRACKED)})",
-            [(self._name, *message[:-1]) for message in messages],
+            "INSERT OR REPLACE INTO tracked_details VALUES (?, ?, ?, ?, ?)",
+            [
+                (self._name, message.identity, *details)
+                for message in messages
+                if any(details := message[_COLUMNS:-1])
+            ],
         )
         self._db.run_many(
             "INSERT OR REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -106,9 +123,40 @@ class MailboxRecords:
         )
 
     def copies_in(self, folder: str) -> list[tuple[int, str, int]]:
-        """The UID, identity and marks of each."""
-        query = "SELECT uid, identity, marks FROM copies WHERE account = ? AND folder = ?"
-        return self._db.run(query, self._name, folder)
+        """The UID, identity and marks of each that is not dormant."""
+        return self._db.run(
+            "SELECT uid, identity, marks FROM copies"
+            f" WHERE account = ? AND folder = ? AND NOT marks & {DORMANT}",
+            self._name,
+            folder,
+        )
+
+    def newest_date(self, known_by: float) -> float:
+        """The latest INTERNALDATE of the mail that we knew at that time, or 0."""
+        query = "SELECT date FROM tracked WHERE account = ? AND since <= ? ORDER BY date DESC"
+        return float(self._db.value(f"{query} LIMIT 1", self._name, known_by) or 0)
+
+    def unknown_at_most(self) -> int:
+        """How much mail that we do not know the folders other than Junk can ever have held."""
+        return int(
+            self._db.value(
+                "SELECT total(next_uid - 1 - (SELECT count(*) FROM copies"
+                " WHERE account = ?1 AND folder = name)) FROM folders"
+                " WHERE account = ?1 AND role NOT IN ('junk', 'sent')",
+                self._name,
+            )
+        )
+
+    def unseeded(self) -> dict[str, float]:
+        """The folders that the first start has yet to learn from, and since when."""
+        query = "SELECT folder, since FROM unseeded WHERE account = ?"
+        return dict(self._db.run(query, self._name))
+
+    def save_unseeded(self, folders: Mapping[str, float]) -> None:
+        self._db.run("DELETE FROM unseeded WHERE account = ?", self._name)
+        self._db.run_many(
+            "INSERT INTO unseeded VALUES (?, ?, ?)", [(self._name, *row) for row in folders.items()]
+        )
 
     def with_intents(self) -> list[Tracked]:
         return self._select("copies INDEXED BY errands", "errand != ''")
@@ -119,7 +167,8 @@ class MailboxRecords:
     def ripe(self, settled_before: float, most: int) -> list[Tracked]:
         return self._select(
             "tracked INDEXED BY open_tracked",
-            f"open AND NOT touched AND awaited = '' AND (evidence > {Evidence.READ}"
+            "open AND NOT touched AND awaited = '' AND folder != ''"
+            f" AND (evidence > {Evidence.READ}"
             f" OR since <= ? AND (evidence = {Evidence.READ} OR role = 'junk')) LIMIT ?",
             settled_before,
             most,
@@ -129,23 +178,36 @@ class MailboxRecords:
         return self._select("tracked", "moved AND moved >= ?", time)
 
     def unconfirmed_moves(self) -> int:
-        query = "SELECT count(*) FROM tracked WHERE account = ? AND awaited NOT IN ('', 'INBOX')"
+        """Those of `undo` aside."""
+        query = (
+            f"SELECT count(*) FROM {_WITH_DETAILS} WHERE account = ? AND awaited != ''"
+            " AND (awaited = 'INBOX') = (coalesce(filed_in, '') != '')"
+        )
         return int(self._db.value(query, self._name))
 
     def expire(self, now: float) -> None:
-        self._db.run(
-            "DELETE FROM copies WHERE account = ?1 AND identity IN"
-            " (SELECT identity FROM tracked WHERE account = ?1 AND since < ?2)",
-            self._name,
-            now - TRACKED_SECONDS,
-        )
-        self._db.run(
+        old = "identity IN (SELECT identity FROM tracked WHERE account = ?1 AND since < ?2)"
+        junk = "folder IN (SELECT name FROM folders WHERE account = ?1 AND role = 'junk')"
+        before = now - TRACKED_SECONDS
+        for change in (
+            f"DELETE FROM copies WHERE NOT {junk}",
+            f"UPDATE copies SET marks = marks | {DORMANT}, errand = '' WHERE NOT marks & {DORMANT}",
+        ):
+            self._db.run(f"{change} AND account = ?1 AND {old}", self._name, before)
+        gone = self._db.run(
             "DELETE FROM tracked WHERE account = ?"
-            " AND since < iif(role IN ('junk', 'sorted'), ?, ?)",
+            " AND since < iif(role IN ('junk', 'sorted'), ?, ?) RETURNING identity",
             self._name,
             now - FILED_SECONDS,
-            now - TRACKED_SECONDS,
+            before,
         )
+        self._drop_details([identity for (identity,) in gone])
+        self.bursts.expire(before)
+
+    def _drop_details(self, identities: Sequence[str]) -> None:
+        for table in ("copies INDEXED BY copies_by_identity", "tracked_details"):
+            query = f"DELETE FROM {table} WHERE {_IDENTITIES}"
+            self._db.run(query, self._name, json.dumps(identities))
 
     def _select(self, table: str, condition: str, *parameters: object) -> list[Tracked]:
         rows = self._db.run(

@@ -75,11 +75,6 @@ def verdict_of(db: Database, message: int) -> tuple[str | None, float | None]:
     return verdict, points
 
 
-def count_from(db: Database, user: str, sender: str) -> int:
-    query = "SELECT count(*) FROM messages WHERE user = ? AND sender = ? AND sender != ''"
-    return int(db.value(query, user, sender))
-
-
 def unpack(packed: bytes) -> Digest:
     try:
         return Digest.unpack(packed)

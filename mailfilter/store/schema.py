@@ -160,6 +160,7 @@ def _version_2(db: "Database") -> None:
         " FROM held ORDER BY model, position"
     )
     db.execute("DROP TABLE held")
+    _habit_tables(db)
 
 
 _SENDER_TRIGGERS: Final = (
@@ -217,6 +218,54 @@ _SENDER_TRIGGERS: Final = (
             AND (user, address) = (SELECT user, sender FROM messages WHERE id = old.message);
     END""",
 )
+
+
+def _habit_tables(db: "Database") -> None:
+    """Part of format 2. A daemon of format 1 fills rows by position, so no table gains a column."""
+    # The later fields of mailfilter.tracking.Tracked, for the messages that have any set.
+    db.execute(
+        """CREATE TABLE tracked_details (
+            account TEXT, identity TEXT, filed_in TEXT, tidied INTEGER, read_alone INTEGER,
+            PRIMARY KEY (account, identity)
+        ) WITHOUT ROWID"""
+    )
+    db.execute("CREATE INDEX tracked_by_date ON tracked (account, date)")
+    db.execute(
+        """CREATE TABLE unseeded (
+            account TEXT, folder TEXT, since REAL, PRIMARY KEY (account, folder)
+        ) WITHOUT ROWID"""
+    )
+    db.execute(
+        """CREATE TABLE bursts (
+            account TEXT, began REAL, last REAL, size INTEGER, seen INTEGER, strangers INTEGER,
+            returned INTEGER, PRIMARY KEY (account, began)
+        ) WITHOUT ROWID"""
+    )
+    db.execute(
+        """CREATE TABLE junkings (
+            account TEXT, identity TEXT, burst REAL, returned INTEGER,
+            PRIMARY KEY (account, identity)
+        ) WITHOUT ROWID"""
+    )
+    db.execute("CREATE INDEX junkings_by_burst ON junkings (account, burst, returned)")
+    db.execute(
+        """CREATE TABLE replaced_lessons (
+            model INTEGER, replaced_at REAL, message INTEGER, label TEXT, source TEXT,
+            rescue INTEGER, time REAL
+        )"""
+    )
+    db.execute("CREATE INDEX replaced_by_message ON replaced_lessons (message)")
+    # mailfilter.store.sightings describes the columns.
+    db.execute(
+        """CREATE TABLE sightings (
+            user TEXT, identity TEXT, sender INTEGER, date REAL, failed INTEGER, junked INTEGER,
+            state INTEGER, PRIMARY KEY (user, identity)
+        ) WITHOUT ROWID"""
+    )
+    db.execute("CREATE INDEX sightings_by_sender ON sightings (user, sender, state, date)")
+    db.execute("CREATE INDEX barring_sightings ON sightings (user, sender) WHERE failed OR junked")
+    db.execute("CREATE INDEX settling_sightings ON sightings (user, date) WHERE state = 1")
+
 
 MIGRATIONS: Final[tuple[Callable[["Database"], None], ...]] = (_version_1, _version_2)
 FORMAT: Final = len(MIGRATIONS)

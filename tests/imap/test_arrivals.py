@@ -84,7 +84,7 @@ def test_old_or_filed_mail_is_never_moved(empty):
     archived = empty.receive(make("spam", 100), "Archive", days_old=30)
     rig = empty.seed().sync()
     rig.move(archived, "Archive", "INBOX")
-    imported = rig.deliver(make("spam", 101), days_old=2)
+    imported = rig.deliver(make("spam", 101), days_old=4)
     filed = rig.deliver(make("spam", 102), "Archive")
     assert [rig.places(raw) for raw in (archived, imported, filed)] == [
         ["INBOX"],

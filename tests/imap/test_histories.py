@@ -10,6 +10,7 @@ from hypothesis.stateful import (
     Bundle,
     RuleBasedStateMachine,
     consumes,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
@@ -27,11 +28,16 @@ class Mailbox(RuleBasedStateMachine):
     def __init__(self, server):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
-        self.rig = Rig(server, Path(self.folder.name)).seed(25).sync()
+        self.rig = Rig(server, Path(self.folder.name)).seed(25)
+        for number in range(25, 55):
+            self.rig.receive(make("ham", number), flags=[SEEN], days_old=10)
+        self.rig.sync()
+        self.settings = {}
         self.alive = Counter(raw for folder in FOLDERS for raw in self.rig.contents(folder))
         self.last_word = {}
         self.in_junk = {}
         self.unobserved = set()
+        self.copied = set()
 
     def teardown(self):
         try:
@@ -59,6 +65,8 @@ class Mailbox(RuleBasedStateMachine):
     def user_moves(self, raw, to, how):
         # IMAP keeps no record of a place that a message has already left, so the daemon sees
         # each message between two of its moves. Moves of different messages overlap freely.
+        if raw in self.copied:
+            return
         if raw in self.unobserved:
             self.daemon_catches_up()
         (place,) = self.rig.places(raw)
@@ -73,6 +81,49 @@ class Mailbox(RuleBasedStateMachine):
         elif was_junk and to != "Trash":
             self.last_word[raw] = "ham"
 
+    @rule(raw=messages, to=st.sampled_from(["INBOX", "Archive"]))
+    def user_copies(self, raw, to):
+        """It teaches nothing, even out of Junk, and nor does deleting either copy later."""
+        self.daemon_catches_up()
+        place, *others = self.rig.places(raw)
+        if not others and place not in (to, "Trash"):
+            self.rig.copy(raw, place, to)
+            self.alive[raw] += 1
+            self.copied.add(raw)
+            self.daemon_catches_up()
+            self.rig.wait(days=0.01)
+
+    @precondition(lambda self: not self.copied)
+    @rule(daemon_restarts=st.booleans())
+    def user_junks_the_whole_inbox_and_takes_it_back(self, daemon_restarts):
+        rig = self.rig
+        self.daemon_catches_up()
+        rig.wait(days=4).select("Junk")
+        before, first = rig.ledger(), max(rig.client.search(), default=0) + 1
+        rig.drag_all("INBOX", "Junk", "UNDELETED")
+        rig.sync()
+        if daemon_restarts:
+            self.daemon_restarts()
+        rig.drag_all("Junk", "INBOX", ["UID", f"{first}:*"])
+        assert rig.sync().ledger()[0] == before[0]
+
+    @rule(name=st.sampled_from(["home", "work"]), daemon_runs=st.booleans(), dates=st.booleans())
+    def account_goes_to_a_new_server(self, name, daemon_runs, dates):
+        rig = self.rig
+        self.daemon_catches_up()
+        self.settings, places = {"name": name}, {folder: rig.count(folder) for folder in FOLDERS}
+        everything = rig.change_server(**self.settings)
+        if daemon_runs:
+            rig.sync()
+        rig.upload(everything, keep_dates=dates)
+        self.daemon_catches_up()
+        assert {folder: rig.count(folder) for folder in FOLDERS} == places
+
+    @rule(name=st.sampled_from(["home", "work"]))
+    def account_is_renamed(self, name):
+        self.settings = {"name": name}
+        self.daemon_restarts()
+
     @rule(raw=messages)
     def user_reads(self, raw):
         self.rig.mark(raw, SEEN, folder=self.rig.places(raw)[0])
@@ -85,7 +136,7 @@ class Mailbox(RuleBasedStateMachine):
 
     @rule()
     def daemon_restarts(self):
-        self.rig.configure()
+        self.rig.configure(**self.settings)
 
     @rule()
     def daemon_takes_one_step(self):

@@ -6,7 +6,6 @@ from mailfilter.message.folders import Role
 from tests.support.person import ANSWERED, FLAGGED, SEEN
 
 WAYS = ["move", "copy", "copy without expunge", "append"]
-PASS = "mx.example.test; dmarc=pass"
 
 
 @pytest.mark.parametrize("how", WAYS)
@@ -63,7 +62,6 @@ def test_junk_that_is_older_than_the_seeds_can_be_rescued(empty, monkeypatch):
 
 def test_deleting_from_junk_is_never_ham(rig):
     trashed, expunged = rig.deliver(make("spam", 100)), rig.deliver(make("spam", 101))
-    rig.mark(trashed, SEEN, folder="Junk")
     rig.drag(trashed, "Junk", "Trash")
     rig.delete(expunged, "Junk")
     rig.sync()
@@ -72,22 +70,13 @@ def test_deleting_from_junk_is_never_ham(rig):
     assert rig.wait(days=4).held() == (42, 40)
 
 
-def test_deleting_from_the_inbox_teaches_only_of_trusted_senders(rig):
-    def read_and_trash(number, flags=(SEEN,), **headers):
-        raw = rig.deliver(make("receipt", number, From="orders@bookshop.example", **headers))
-        rig.mark(raw, *flags)
-        rig.move(raw, "INBOX", "Trash")
-        return rig.lesson(raw)
-
-    assert read_and_trash(1, Authentication_Results=PASS) is None
-    assert [read_and_trash(number) for number in (2, 3, 4)] == [None] * 3
-    assert read_and_trash(5, flags=[b"Unread"], Authentication_Results=PASS) is None
-    assert read_and_trash(6, Authentication_Results=PASS) == ("ham", "kept")
-    junked = rig.deliver(
-        make("sly", 7, From="orders@bookshop.example", Authentication_Results=PASS)
-    )
-    rig.move(junked, "INBOX", "Junk")
-    assert read_and_trash(8, Authentication_Results=PASS) is None
+@pytest.mark.parametrize("flag", [SEEN, b"Unread"])
+def test_deleting_from_the_inbox_teaches_nothing_by_itself(rig, flag):
+    for number in range(5):
+        raw = rig.deliver(make("receipt", number, From="orders@bookshop.example"))
+        rig.mark(raw, flag)
+        rig.sync().move(raw, "INBOX", "Trash")
+    assert rig.wait(days=4).held() == (40, 40)
 
 
 def test_only_the_last_move_counts(rig):
@@ -119,7 +108,7 @@ def test_a_rescue_before_the_daemon_has_seen_its_own_move(rig):
 
 
 def test_mail_that_stays_in_junk_is_spam_after_the_settling_time(rig):
-    ours, sieves = rig.deliver(make("spam", 100)), rig.deliver(make("sly", 1), "Junk")
+    ours, sieves = rig.deliver(make("spam", 100)), rig.deliver(make("spam", 101), "Junk")
     assert (rig.wait(days=2.9).lesson(ours), rig.lesson(sieves)) == (None, None)
     assert rig.wait(days=0.2).lesson(ours) == rig.lesson(sieves) == ("spam", "kept")
 
@@ -138,13 +127,14 @@ def test_answering_flagging_or_archiving_is_ham_whatever_the_verdict(rig, deed):
     raw = rig.deliver(make("loud", 1))
     assert rig.events(verdict="spam")
     if deed == "Archive":
+        rig.mark(raw, SEEN)
         rig.drag(raw, "INBOX", deed)
     else:
         rig.mark(raw, deed)
     assert rig.sync().lesson(raw) == ("ham", "kept")
 
 
-def test_read_mail_is_ham_after_the_settling_time_unless_it_was_doubted(rig):
+def test_read_mail_is_ham_after_the_settling_time_unless_it_was_judged_spam(rig):
     rig.configure(action="watch")
     unsure = make("spam", 101, From="team@workshop.example", Subject="Shed key")
     read, unread, spam, _ = map(
@@ -156,7 +146,7 @@ def test_read_mail_is_ham_after_the_settling_time_unless_it_was_doubted(rig):
         rig.mark(raw, SEEN)
     assert rig.wait(days=2.9).lesson(read) is None
     assert rig.wait(days=0.2).lesson(read) == rig.lesson(filed) == ("ham", "kept")
-    assert [rig.lesson(raw) for raw in (unread, spam, unsure)] == [None] * 3
+    assert [rig.lesson(raw) for raw in (unread, spam, unsure)] == [None, None, ("ham", "kept")]
 
 
 def test_an_unready_model_s_doubt_does_not_stop_it_learning(empty):
@@ -164,23 +154,6 @@ def test_an_unready_model_s_doubt_does_not_stop_it_learning(empty):
     assert empty.events(verdict="unsure")
     empty.mark(raw, SEEN)
     assert empty.wait(days=4).lesson(raw) == ("ham", "kept")
-
-
-@pytest.mark.parametrize("deed", ["read", "archive"])
-@pytest.mark.parametrize(("count", "learned"), [(50, 50), (51, 0)])
-def test_tidying_teaches_nothing(rig, deed, count, learned):
-    for number in range(count):
-        rig.receive(make("ham", 100 + number))
-    rig.sync().select("INBOX")
-    uids = rig.client.search("UNSEEN")
-    for half in (uids[:25], uids[25:]):
-        if deed == "read":
-            rig.client.add_flags(half, [SEEN])
-        else:
-            rig.client.move(half, "Archive")
-        rig.scanner.look()
-        list(rig.scanner.survey())
-    assert rig.sync().wait(days=4).held() == (40, 40 + learned)
 
 
 def test_keywords_that_clients_set_are_not_the_user_s_word(rig):

@@ -3,12 +3,22 @@
 import pytest
 
 from mailfilter.filter import Judgement, Lesson
-from mailfilter.imap.plan import changes, intents
+from mailfilter.imap.plan import bursts, changes, deliveries, intents
 from mailfilter.imap.plan.changes import Fetched, Moment
 from mailfilter.imap.plan.roles import Layout
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
-from mailfilter.tracking import DELETED, ENDORSED, INBOX, SEEN, Copy, Evidence, Intent
+from mailfilter.tracking import (
+    DELETED,
+    DORMANT,
+    ENDORSED,
+    INBOX,
+    SEEN,
+    Burst,
+    Copy,
+    Evidence,
+    Intent,
+)
 from mailfilter.units import DAY
 
 JUNK, TRASH, ARCHIVE, ALL, BILLS, WORK = "Junk", "Trash", "Archive", "All Mail", "Bills", "Work"
@@ -34,6 +44,7 @@ QUEUED = Copy(INBOX, 1, 0, Intent.MOVE_NEXT, JUNK)
 REMOVING = Copy(INBOX, 1, 0, Intent.REMOVE, JUNK)
 TAGGING = Copy(INBOX, 1, 0, Intent.TAG)
 PLAIN = Copy(INBOX, 1, 0)
+TWO_IN_JUNK = (Copy(JUNK, 1, 0), Copy(JUNK, 9, 0))
 STAYS, GONE = 0, None
 
 
@@ -47,6 +58,10 @@ def known(folder, *copies, **fields):
     return message._replace(**{"open": True, "copies": copies or message.copies, **fields})
 
 
+def displaced(was_in, **fields):
+    return known(was_in, **fields)._replace(folder="", copies=())
+
+
 class Then:
     """What should follow. `fields` are of the tracked message."""
 
@@ -56,7 +71,7 @@ class Then:
     def check(self, plan):
         message = plan.message
         assert (message.folder, plan.lessons, plan.judge, plan.moved_to) == self.expected
-        assert message.role is ROLES[message.folder]
+        assert message.role is (self.fields.get("role") or ROLES[message.folder])
         assert {name: getattr(message, name) for name in self.fields} == self.fields
 
 
@@ -75,7 +90,13 @@ ARRIVALS = {
     "old mail put in the inbox is not":
         (None, GONE, INBOX, OLD, Then(INBOX, open=False)),
     "new mail in Junk was filed by the server":
-        (None, GONE, JUNK, mail(), Then(JUNK, open=True)),
+        (None, GONE, JUNK, mail(), Then(JUNK, judge=True, open=True, filed_in=JUNK)),
+    "new mail in Junk that is read already will never teach":
+        (None, GONE, JUNK, mail(SEEN), Then(JUNK, judge=True, open=False)),
+    "old mail in the archive counts towards tidying":
+        (None, GONE, ARCHIVE, OLD, Then(ARCHIVE, open=False, touched=NOW)),
+    "answered and deleted before we saw it":
+        (None, GONE, TRASH, mail(ENDORSED), Then(TRASH, evidence=Evidence.ANSWERED)),
     "old mail in Junk was put there by the user":
         (None, GONE, JUNK, OLD, Then(JUNK, SPAM)),
     "new mail in a sorting folder was filed by the server":
@@ -99,7 +120,7 @@ ARRIVALS = {
         (known(INBOX, TAGGING), STAYS, JUNK, mail(),
          Then(JUNK, SPAM, copies=(PLAIN, Copy(JUNK, 2, 0)))),
     "delivered again, to Junk":
-        (known(INBOX), STAYS, JUNK, AGAIN, Then(JUNK)),
+        (known(INBOX), STAYS, JUNK, AGAIN, Then(JUNK, judge=True)),
     "a second copy in Junk":
         (known(JUNK), STAYS, JUNK, mail(), Then(JUNK)),
 
@@ -110,7 +131,8 @@ ARRIVALS = {
         (known(INBOX, MOVING, awaited=JUNK), STAYS, JUNK, mail(),
          Then(JUNK, moved_to=JUNK, copies=(REMOVING, Copy(JUNK, 2, 0)))),
     "another delivery does not pass for our move":
-        (known(INBOX, MOVING, awaited=JUNK), STAYS, JUNK, AGAIN, Then(INBOX, awaited=JUNK)),
+        (known(INBOX, MOVING, awaited=JUNK), STAYS, JUNK, AGAIN,
+         Then(INBOX, judge=True, awaited=JUNK)),
     "rescued before we saw our move end":
         (known(INBOX, MOVING, awaited=JUNK), GONE, INBOX, mail(),
          Then(INBOX, RESCUE, moved_to=JUNK)),
@@ -125,7 +147,17 @@ ARRIVALS = {
     "rescued to a sorting folder":
         (known(JUNK), GONE, BILLS, mail(), Then(BILLS, RESCUE, IN_BILLS)),
     "copied out of Junk":
-        (known(JUNK), STAYS, INBOX, mail(), Then(INBOX, RESCUE)),
+        (known(JUNK), STAYS, INBOX, mail(), Then(JUNK, copied_out=NOW, open=False)),
+    "copied out of Junk, where it had lain for months":
+        (known(JUNK, Copy(JUNK, 1, DORMANT)), STAYS, WORK, mail(),
+         Then(JUNK, copied_out=NOW, copies=(Copy(JUNK, 1, 0), Copy(WORK, 2, 0)))),
+    "one of two copies leaves Junk":
+        (known(JUNK, *TWO_IN_JUNK), GONE, INBOX, mail(), Then(JUNK, copied_out=NOW)),
+    "one of two deliveries leaves Junk":
+        (deliveries.noted(known(JUNK, *TWO_IN_JUNK), AGAIN.digest), GONE, INBOX, mail(),
+         Then(INBOX, RESCUE)),
+    "read in Junk and deleted":
+        (known(JUNK), GONE, TRASH, mail(SEEN), Then(JUNK, open=False)),
     "uploaded with a new date is no rescue until the original goes":
         (known(JUNK), STAYS, INBOX, mail(date=NOW), Then(JUNK, copied_out=NOW)),
     "from Junk to Trash":
@@ -138,14 +170,49 @@ ARRIVALS = {
         (known(JUNK, copies=(), evidence=Evidence.DISCARDED), GONE, INBOX, mail(date=NOW),
          Then(JUNK, judge=True)),
 
-    "archived":
-        (known(INBOX), GONE, ARCHIVE, mail(), Then(ARCHIVE, evidence=Evidence.KEPT)),
+    "our move ends, and it has been opened since":
+        (known(INBOX, MOVING, awaited=JUNK), GONE, JUNK, mail(SEEN),
+         Then(JUNK, moved_to=JUNK, open=False)),
+    "we have brought it back":
+        (known(JUNK, awaited=INBOX, filed_in=JUNK), GONE, INBOX, mail(),
+         Then(INBOX, moved_to=INBOX, moved=NOW, open=True, filed_in=JUNK)),
+    "our undo of that ends":
+        (known(INBOX, awaited=JUNK, filed_in=JUNK), GONE, JUNK, mail(),
+         Then(JUNK, moved_to=JUNK, moved=0, open=False)),
+    "junked after we brought it back":
+        (known(INBOX, filed_in=JUNK, moved=EARLIER), GONE, JUNK, mail(),
+         Then(JUNK, SPAM, moved=0, filed_in="")),
+
+    "uploaded to a new server's Junk":
+        (displaced(JUNK, moved=EARLIER), GONE, JUNK, mail(), Then(JUNK, moved=EARLIER)),
+    "uploaded to a new server's inbox, with a new date":
+        (displaced(INBOX), GONE, INBOX, mail(date=NOW), Then(INBOX)),
+    "uploaded to a new server's sorting folder":
+        (displaced(BILLS), GONE, BILLS, mail(), Then(BILLS)),
+    "a copy of junk is uploaded first":
+        (displaced(JUNK), GONE, WORK, mail(), Then("", role=Role.JUNK)),
+    "junked on the new server before we saw it there":
+        (displaced(INBOX), GONE, JUNK, mail(), Then(JUNK, SPAM)),
+    "our move ended on the old server":
+        (displaced(INBOX, awaited="Spam"), GONE, JUNK, mail(), Then(JUNK, awaited="")),
+    "Junk was emptied and is uploaded again":
+        (known(JUNK, copies=(), evidence=Evidence.DISCARDED, moved=EARLIER), GONE, JUNK, mail(),
+         Then(JUNK, evidence=Evidence.NONE, moved=EARLIER)),
+
+    "read and archived":
+        (known(INBOX), GONE, ARCHIVE, mail(SEEN), Then(ARCHIVE, evidence=Evidence.KEPT)),
+    "archived unread":
+        (known(INBOX), GONE, ARCHIVE, mail(), Then(ARCHIVE, evidence=Evidence.NONE, touched=NOW)),
+    "answered and deleted":
+        (known(INBOX, evidence=Evidence.ANSWERED), GONE, TRASH, mail(SEEN),
+         Then(TRASH, evidence=Evidence.ANSWERED)),
     "read and filed":
         (known(INBOX), GONE, WORK, mail(SEEN), Then(WORK, evidence=Evidence.KEPT)),
     "filed unread, as by a client's rule":
         (known(INBOX), GONE, WORK, mail(), Then(WORK, evidence=Evidence.NONE)),
     "read and deleted":
-        (known(INBOX), GONE, TRASH, mail(SEEN), Then(TRASH, evidence=Evidence.TRASHED)),
+        (known(INBOX, evidence=Evidence.READ), GONE, TRASH, mail(SEEN),
+         Then(TRASH, evidence=Evidence.NONE)),
     "deleted unread":
         (known(INBOX), GONE, TRASH, mail(), Then(TRASH, evidence=Evidence.NONE)),
     "sorted":
@@ -165,9 +232,13 @@ CHANGES = {
     "read":
         (known(INBOX), INBOX, SEEN, Then(INBOX, evidence=Evidence.READ, touched=NOW)),
     "answered or flagged":
-        (known(INBOX), INBOX, ENDORSED, Then(INBOX, evidence=Evidence.KEPT)),
+        (known(INBOX), INBOX, ENDORSED, Then(INBOX, evidence=Evidence.ANSWERED)),
     "read, after it has taught":
-        (known(INBOX, open=False), INBOX, SEEN, Then(INBOX, evidence=Evidence.NONE)),
+        (known(INBOX, open=False), INBOX, SEEN, Then(INBOX, evidence=Evidence.NONE, touched=NOW)),
+    "seen to be read just after it was archived":
+        (known(ALL, inbox_uid=7, touched=NOW - 1), ALL, SEEN, Then(ALL, evidence=Evidence.KEPT)),
+    "read long after it was archived":
+        (known(ALL, inbox_uid=7), ALL, SEEN, Then(ALL, evidence=Evidence.READ)),
     "vanished from the inbox":
         (known(INBOX), INBOX, GONE, Then(INBOX, copies=(), evidence=Evidence.NONE)),
     "the same UID vanished from another folder":
@@ -181,7 +252,7 @@ CHANGES = {
     "the original of a copy in a sorting folder goes":
         (known(INBOX, PLAIN, Copy(BILLS, 2, 0)), INBOX, GONE, Then(BILLS, IN_BILLS)),
     "read in Junk":
-        (known(JUNK), JUNK, SEEN, Then(JUNK, evidence=Evidence.NONE)),
+        (known(JUNK), JUNK, SEEN, Then(JUNK, evidence=Evidence.NONE, open=False)),
     "deleted from Junk":
         (known(JUNK), JUNK, GONE, Then(JUNK, evidence=Evidence.DISCARDED)),
     "leaving Junk by our undo":
@@ -235,6 +306,27 @@ RETRIES = {
     "a second copy's turn has come": (known(INBOX, QUEUED), "move", MOVING, JUNK),
     "a tag is tried again": (known(INBOX, TAGGING), "tag", TAGGING, ""),
 }
+
+# The marks, verdict, probability, whether the model is ready, the sender protected and the mail
+# perhaps forged; then whether it is brought back.
+FILED = {
+    "the model is sure": (0, "ham", 0.001, True, False, False, True),
+    "the model only leans": (0, "ham", 0.2, True, False, False, False),
+    "the model is not ready": (0, "ham", 0.001, False, False, False, False),
+    "it may be forged": (0, "ham", 0.001, True, False, True, False),
+    "the sender is protected": (0, "unsure", 0.999, False, True, False, True),
+    "the user has called it spam": (0, "spam", 0.001, True, True, False, False),
+    "the user has opened it": (SEEN, "ham", 0.001, True, True, False, False),
+}
+
+# What was known; then what `undo` means to do, and the target.
+UNDOINGS = {
+    "junked": (known(JUNK), (Intent.MOVE, INBOX)),
+    "tagged": (known(INBOX), (Intent.UNTAG, "")),
+    "brought back": (known(INBOX, filed_in="Bulk"), (Intent.MOVE, "Bulk")),
+    "brought back from a folder that has gone": (known(INBOX, filed_in="Old"), (Intent.MOVE, JUNK)),
+    "deleted since": (known(JUNK, Copy(TRASH, 1, 0)), None),
+}
 # fmt: on
 
 
@@ -283,3 +375,67 @@ def test_an_unfinished_intent(row):
     before, action, *expected = row
     after = intents.resumed(before, action, LAYOUT)
     assert [after.copies[0], after.awaited] == expected
+
+
+@pytest.mark.parametrize(
+    ("age", "newest_age", "new"),
+    [(2, 2.1, True), (2, 2.01, True), (2, 0.5, False), (3.5, 9, False)],
+)
+def test_a_slow_clock_shows_in_that_there_is_no_newer_mail(age, newest_age, new):
+    at = AT._replace(newest_date=NOW - newest_age * DAY)
+    assert changes.is_new(mail(date=NOW - age * DAY), at) is new
+
+
+@pytest.mark.parametrize("folder", [JUNK, BILLS])
+def test_old_mail_that_comes_with_an_upload_teaches_nothing(folder):
+    Then(folder).check(changes.arrived(None, folder, OLD, {}, AT._replace(uploading=True)))
+
+
+@table(FILED)
+def test_what_is_brought_back(row):
+    marks, verdict, probability, ready, protected, may_be_forged, expected = row
+    after = intents.brought_back(
+        known(JUNK, filed_in=JUNK),
+        mail(marks, uid=1),
+        Judgement(verdict, probability, 0, 0, 0, ready),
+        protected=protected,
+        may_be_forged=may_be_forged,
+    )
+    assert after.awaited == (INBOX if expected else "")
+
+
+@table(UNDOINGS)
+def test_what_undo_does(row):
+    before, expected = row
+    after = intents.undone(before, [JUNK, "Bulk"])
+    assert (after and after.copies[0][3:]) == expected
+
+
+@pytest.mark.parametrize(
+    ("latest", "size"),
+    [(None, 5), (Burst(0, 95, 30), 35), (Burst(0, 80, 30), 5), (Burst(0, 95, 30, returned=1), 5)],
+)
+def test_a_pause_or_a_return_ends_a_burst(latest, size):
+    assert bursts.joined(latest, Burst(100, 101, 5)).size == size
+
+
+@pytest.mark.parametrize(
+    ("size", "seen", "returned", "slip"),
+    [
+        (50, 50, 50, False),
+        (51, 51, 51, True),
+        (60, 60, 2, False),
+        (60, 60, 31, True),
+        (640, 640, 51, True),
+        (640, 20, 20, True),
+    ],
+)
+def test_what_counts_as_a_slip(size, seen, returned, slip):
+    assert bursts.was_a_slip(Burst(0, 0, size, seen, returned=returned)) is slip
+
+
+@pytest.mark.parametrize(
+    ("strangers", "unknown", "upload"), [(50, 0, False), (51, 0, True), (300, 5000, False)]
+)
+def test_what_counts_as_an_upload(strangers, unknown, upload):
+    assert bursts.was_an_upload(Burst(0, 0, strangers=strangers), unknown) is upload

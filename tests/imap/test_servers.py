@@ -195,6 +195,7 @@ class TestGmail:
         gmail.deliver(raw, "Label")
         assert gmail.lesson(raw) is None
         gmail.delete(raw, "Label")
+        gmail.mark(raw, SEEN, folder=self.ALL)
         gmail.delete(raw, "INBOX")
         assert gmail.sync().lesson(raw) == ("ham", "kept")
 

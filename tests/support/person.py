@@ -95,6 +95,27 @@ class Person:
         for start in range(0, len(uids), 5000):
             self.client.move(uids[start : start + 5000], target)
 
+    def copy(self, raw, source, target):
+        self.client.copy(self.uids(raw, source), target)
+
+    def download_all(self):
+        """Each message's folder, bytes, flags and date."""
+        everything = []
+        for folder in self.folders():
+            self.select(folder)
+            items = ["BODY.PEEK[]", "FLAGS", "INTERNALDATE"]
+            for _, data in sorted(
+                self.client.fetch(self.client.search("UNDELETED"), items).items()
+            ):
+                flags = set(data[b"FLAGS"]) - {b"\\Recent"}
+                everything.append((folder, data[b"BODY[]"], flags, data[b"INTERNALDATE"]))
+        return everything
+
+    def upload(self, everything, keep_dates=True):
+        for folder, raw, flags, date in everything:
+            now = datetime.fromtimestamp(self.clock(), UTC)
+            self.client.append(folder, raw, flags, date if keep_dates else now)
+
     def delete(self, raw, folder):
         uids = self.uids(raw, folder)
         self.client.add_flags(uids, [DELETED])

@@ -61,13 +61,23 @@ class Rig(Person):
         settings = parse_settings(text, self.folder / "config.toml")
         self.account = settings.account[0]
         self.filter = Filter(settings, clock=self.clock)
-        self.downloader = Downloader("home", self.filter.account_store(self.account).as_known)
+        self.downloader = Downloader(
+            self.account.name, self.filter.account_store(self.account).as_known
+        )
 
     def seed(self, count=40, junk="Junk"):
         for number in range(count):
             self.receive(make("ham", number), flags=[SEEN], days_old=10)
             self.receive(make("spam", number), junk, days_old=10)
         return self
+
+    def change_server(self, **account):
+        """To an empty mailbox with another login. Returns the mail that there is to upload."""
+        everything = self.download_all()
+        self.username = self.server.new_user()
+        self.log_in()
+        self.configure(**account)
+        return everything
 
     def stop(self):
         if self.scanner:
@@ -112,6 +122,15 @@ class Rig(Person):
     def held(self):
         held = self.filter._models.of("default").held()
         return held["spam"], held["ham"]
+
+    def ledger(self):
+        """Every lesson and every sender's standing."""
+        run = self.filter._db.run
+        lessons = run("SELECT model, message, label, source, rescue, time FROM lessons")
+        return sorted(lessons), run("SELECT * FROM senders ORDER BY user, address")
+
+    def users_lessons(self):
+        return self.filter.records.summary("default").sources["user"]
 
     def events(self, **conditions):
         return self.filter.records.history(Search(**conditions))

@@ -1,7 +1,8 @@
 """Get to know the mail that a folder already holds. Nothing here moves a message."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Final
+from typing import Final, NamedTuple
 
 from mailfilter.filter import AccountStore, Lesson, Source
 from mailfilter.filter.batch import batched
@@ -13,7 +14,7 @@ from mailfilter.imap.plan import changes
 from mailfilter.imap.plan.changes import Fetched
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
-from mailfilter.tracking import INBOX, Folder, Stage
+from mailfilter.tracking import INBOX, Folder, Stage, Tracked
 
 MESSAGES_PER_STEP: Final = 200
 # Older mail is identified in the background, so that its rescue is recognised too.
@@ -21,6 +22,12 @@ INDEXED_ROLES: Final = (Role.JUNK, Role.SORTED, Role.SENT)
 MAX_INDEXED: Final = 20_000
 
 Seed = tuple[float, str, bytes]
+
+
+class _Found(NamedTuple):
+    seeds: list[Seed]
+    if_regular: defaultdict[str, list[Seed]]
+    """By sender, the mail that is unread or deleted."""
 
 
 class FirstScan:
@@ -36,29 +43,35 @@ class FirstScan:
 
     def take(self) -> None:
         """Of each folder that has not had one. It can be cut short and run again."""
-        mailbox = self._mailbox
+        mailbox, unseeded = self._mailbox, self._unseeded()
         pending = [
-            f
-            for f in mailbox.folders.values()
-            if f.stage is not Stage.WATCH and f.name in mailbox.statuses
+            self._to_seed(folder) if name in unseeded else folder
+            for name, folder in mailbox.folders.items()
+            if name in mailbox.statuses and (name in unseeded or folder.stage is not Stage.WATCH)
         ]
         if not pending:
             return
-        seeds: list[Seed] = []
-        done = [self._read(folder, seeds) for folder in pending]
+        found = _Found([], defaultdict(list))
+        done = [self._read(folder, found) for folder in pending]
+        seeds = found.seeds
+        for sender in sorted(self._store.regulars.among(found.if_regular)):
+            seeds += found.if_regular[sender]
         newly_sorting = any(
             folder.role is Role.SORTED and folder.stage is Stage.SEED for folder in pending
         )
-        if newly_sorting and mailbox.folders[INBOX] not in pending:
-            from_inbox: list[Seed] = []
+        if newly_sorting and all(folder.name != INBOX for folder in pending):
+            from_inbox = _Found([], defaultdict(list))
             self._read(mailbox.folders[INBOX]._replace(stage=Stage.SEED), from_inbox)
-            seeds += [seed for seed in from_inbox if seed[1] != "ham"]
+            seeds += [seed for seed in from_inbox.seeds if seed[1] != "ham"]
         self._teach(seeds)
         with self._store.unit_of_work():
+            # What has come since the first try is new, however long ago that was.
+            mailbox.last_scan = mailbox.last_scan or min(unseeded.values())
+            mailbox.save_scan_times()
             for folder in done:
                 mailbox.save(folder)
-            mailbox.last_scan = mailbox.last_scan or self._store.clock()
-            mailbox.save_scan_times()
+                unseeded.pop(folder.name, None)
+            self._store.mailbox.save_unseeded(unseeded)
 
     def index_older(self) -> Iterator[None]:
         """Yields between steps."""
@@ -74,13 +87,27 @@ class FirstScan:
                 group, older = older[-MESSAGES_PER_STEP:], older[:-MESSAGES_PER_STEP]
                 mails = self._download(folder, group)
                 with self._store.unit_of_work(durable=False):
-                    self._recognise(folder, mails, only_unknown=True)
+                    self._recognise(folder, mails, old=True)
                     self._mailbox.save(
                         folder._replace(indexed_from=min(group, default=0), to_index=len(older))
                     )
                 yield
 
-    def _read(self, folder: Folder, seeds: list[Seed]) -> Folder:
+    def _unseeded(self) -> dict[str, float]:
+        """A folder that cannot be opened at the first start is learned from when it can."""
+        unseeded = self._store.mailbox.unseeded()
+        if not self._mailbox.last_scan:
+            unseeded = dict.fromkeys(self._mailbox.layout.roles, self._store.clock()) | unseeded
+            with self._store.unit_of_work(durable=False):
+                self._store.mailbox.save_unseeded(unseeded)
+        return unseeded
+
+    def _to_seed(self, folder: Folder) -> Folder:
+        if folder.stage is Stage.WATCH:
+            folder = folder._replace(next_uid=self._mailbox.statuses[folder.name][b"UIDNEXT"])
+        return folder._replace(stage=Stage.SEED)
+
+    def _read(self, folder: Folder, found: _Found) -> Folder:
         mailbox = self._mailbox
         session = mailbox.open(folder.name)
         chosen = sample(session, folder.role, mailbox.layout, folder.next_uid, self._store.clock())
@@ -90,7 +117,9 @@ class FirstScan:
                     mailbox.unindexed_until, min(mail.date, self._store.clock())
                 )
         own = self._store.own_addresses
-        next_uid, dates_hold = folder.next_uid, True
+        next_uid, dates_hold, latest = folder.next_uid, True, 0.0
+        newest_date = self._store.mailbox.newest_date(mailbox.last_scan) or float("inf")
+        at = mailbox.moment()._replace(newest_date=newest_date)
         for group in batched(chosen.uids, MESSAGES_PER_STEP):
             mails = self._download(folder, group)
             with self._store.unit_of_work(durable=False):
@@ -100,20 +129,24 @@ class FirstScan:
                     known = self._store.mailbox.load(mail.digest.identity for mail in mails)
                     pairs = [(mail, known.get(mail.digest.identity)) for mail in mails]
                     dates_hold &= all(was.date >= mail.date for mail, was in pairs if was)
-                    came = {
-                        m.uid
-                        for m, was in pairs
-                        if dates_hold and not was and m.date >= int(mailbox.last_scan)
-                    }
+                    came = set()
+                    for mail, was in pairs:
+                        # Mail that is older than the mail before it was put there, as by a rescue.
+                        latest = max(latest, mail.date)
+                        delivered = dates_hold and not was and mail.date == latest
+                        if delivered and changes.is_new(mail, at, slack=0):
+                            came.add(mail.uid)
                     next_uid = min([next_uid, *came])
                     mails = [mail for mail in mails if mail.uid not in came]
                 self._recognise(folder, mails)
-            if folder.stage is Stage.SEED:
-                seeds += [
-                    (mail.date, label, mail.digest.pack())
-                    for mail in mails
-                    for label in seed_labels(folder.name, mail, mailbox.layout, own)
-                ]
+            for mail in (
+                mails if folder.stage is Stage.SEED and folder.role is not Role.SENT else ()
+            ):
+                labels = seed_labels(folder.name, mail, mailbox.layout, own)
+                packed = mail.digest.pack()
+                found.seeds.extend((mail.date, label, packed) for label in labels)
+                if not {"ham", "spam"} & set(labels):
+                    found.if_regular[mail.digest.sender].append((mail.date, "ham", packed))
         to_index = MAX_INDEXED if folder.role in INDEXED_ROLES and chosen.uids else 0
         indexed_from = min(chosen.uids, default=0)
         return folder._replace(
@@ -125,9 +158,7 @@ class FirstScan:
             self._mailbox.open(folder.name), uids, headers_only=folder.role is Role.SENT
         )
 
-    def _recognise(
-        self, folder: Folder, mails: Sequence[Fetched], *, only_unknown: bool = False
-    ) -> None:
+    def _recognise(self, folder: Folder, mails: Sequence[Fetched], *, old: bool = False) -> None:
         if folder.role is Role.SENT:
             self._store.note_sent([mail.digest for mail in mails])
             return
@@ -136,11 +167,10 @@ class FirstScan:
         plans = []
         for mail in mails:
             identity = mail.digest.identity
-            if not (only_unknown and identity in known):
-                message = changes.recognised(known.get(identity), folder.name, mail, at)
-                # Each copy is checked at every sweep, which is too much for a whole old folder.
-                known[identity] = message._replace(copies=()) if only_unknown else message
-                plans.append(changes.Plan(known[identity]))
+            recognise = changes.indexed if old else changes.recognised
+            if message := recognise(known.get(identity), folder.name, mail, at):
+                known[identity] = message
+                plans.append(changes.Plan(message))
         self._applier.commit(plans, {mail.digest.identity: mail.digest for mail in mails})
 
     def _teach(self, seeds: Sequence[Seed]) -> None:
@@ -150,17 +180,20 @@ class FirstScan:
                     (Digest.unpack(packed), Lesson(label, Source.SEED)) for label, packed in group
                 ]
                 places = self._store.mailbox.load(digest.identity for digest, _ in lessons)
+                judged_spam = self._store.judged_spam(places)
                 self._store.teach(
                     [
                         (digest, lesson)
                         for digest, lesson in lessons
-                        if self._is_fair_seed(digest, lesson.label, places[digest.identity].role)
+                        if digest.identity not in judged_spam
+                        and self._is_fair_seed(digest, lesson.label, places[digest.identity])
                     ],
                     bulk=True,
                 )
         self._store.settle()
 
-    def _is_fair_seed(self, digest: Digest, label: str, role: Role) -> bool:
+    def _is_fair_seed(self, digest: Digest, label: str, message: Tracked) -> bool:
+        """Mail that we have watched before, on another server, has taught what it had to."""
         if label == "spam":
-            return not self._store.is_protected(digest)
-        return role is not Role.JUNK
+            return not (message.moved or message.filed_in or self._store.is_protected(digest))
+        return message.role is not Role.JUNK and not message.tidied

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Final, NamedTuple, TypeVar
 
 from mailfilter.config.settings import without_tag
+from mailfilter.filter.kept import REGULAR_SECONDS
 from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.plan.roles import Layout
 from mailfilter.imap.session import Session
@@ -15,9 +16,18 @@ from mailfilter.units import DAY
 
 Item = TypeVar("Item")
 
-NEWEST: Final = {Role.INBOX: 500, Role.JUNK: 1000, Role.SENT: 2000, Role.SORTED: 300}
+NEWEST: Final = {
+    Role.INBOX: 500,
+    Role.JUNK: 1000,
+    Role.SENT: 2000,
+    Role.SORTED: 300,
+    Role.TRASH: 500,
+}
 NEWEST_READ_IN_INBOX: Final = 1000
 READ_ACROSS_OTHER_FOLDERS: Final = 1000
+UNREAD_ACROSS_OTHER_FOLDERS: Final = 300
+# The newest mail of a busy folder spans too short a time to show who writes regularly.
+NEWEST_OF_A_MONTH_AGO: Final = 200
 # Recent mail must be known by sight, or its move to Junk would pass for a delivery.
 RECENT_SECONDS: Final = 3 * DAY
 NEWEST_RECENT: Final = 200
@@ -40,13 +50,19 @@ def sample(session: Session, role: Role, layout: Layout, below_uid: int, now: fl
     chosen = set(search("")[-NEWEST[role] :]) if role in NEWEST else set()
     if role in (Role.JUNK, Role.SENT):
         return Sample(sorted(chosen), None)
+    sharing = sum(other in _KEPT_MAIL for other in layout.roles.values())
+
+    def share(total: int) -> int:
+        return max(total // sharing, 3) if role in _KEPT_MAIL else total
+
     if role is Role.INBOX:
         chosen.update(search("SEEN")[-NEWEST_READ_IN_INBOX:])
     elif role in _KEPT_MAIL:
-        folders = sum(other in _KEPT_MAIL for other in layout.roles.values())
-        chosen.update(search("SEEN")[-max(READ_ACROSS_OTHER_FOLDERS // folders, 3) :])
-    day = time.gmtime(now - RECENT_SECONDS)
-    recent = search(f"SINCE {day.tm_mday}-{_MONTHS[day.tm_mon - 1]}-{day.tm_year}")
+        chosen.update(search("SEEN")[-share(READ_ACROSS_OTHER_FOLDERS) :])
+        chosen.update(search("UNSEEN")[-share(UNREAD_ACROSS_OTHER_FOLDERS) :])
+    older = search(f"BEFORE {_day(now - REGULAR_SECONDS - RECENT_SECONDS)}")
+    chosen.update(older[-share(NEWEST_OF_A_MONTH_AGO) :])
+    recent = search(f"SINCE {_day(now - RECENT_SECONDS)}")
     chosen.update(recent[-NEWEST_RECENT:])
     return Sample(
         sorted(chosen), next((uid for uid in reversed(recent) if uid not in chosen), None)
@@ -65,6 +81,11 @@ def seed_labels(
     if folder in layout.categories and (labels or role is Role.SORTED):
         labels.append(layout.categories[folder])
     return labels
+
+
+def _day(moment: float) -> str:
+    day = time.gmtime(moment)
+    return f"{day.tm_mday}-{_MONTHS[day.tm_mon - 1]}-{day.tm_year}"
 
 
 def interleaved(items: Sequence[tuple[float, str, Item]]) -> list[tuple[str, Item]]:

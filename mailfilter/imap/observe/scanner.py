@@ -12,14 +12,17 @@ from typing import Final
 from mailfilter.config.settings import Account, without_tag
 from mailfilter.filter import Filter
 from mailfilter.filter.batch import batched
-from mailfilter.imap.apply import Applier
+from mailfilter.filter.kept import KEPT_HAM
+from mailfilter.imap.apply import Applier, Arrivals
+from mailfilter.imap.observe.departures import Departures
 from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.first_scan import MESSAGES_PER_STEP, FirstScan
 from mailfilter.imap.observe.mailbox import Mailbox
 from mailfilter.imap.plan import changes, intents, kept_mail
-from mailfilter.imap.plan.changes import Fetched, Moment, Presence
+from mailfilter.imap.plan.changes import Fetched, Plan, Presence
+from mailfilter.imap.session import Session
 from mailfilter.message.folders import Role
-from mailfilter.tracking import INBOX, Stage, Tracked
+from mailfilter.tracking import DELETED, INBOX, Stage, Tracked
 from mailfilter.units import DAY
 
 # What the user touches with pauses shorter than this is touched "at once".
@@ -31,6 +34,8 @@ SAVE_SCAN_SECONDS: Final = 3600.0
 EXPIRE_SECONDS: Final = DAY
 # More than this in another folder is an import, of which only the newest is read.
 MAX_ARRIVALS_ELSEWHERE: Final = 10_000
+# An upload counts as going on for this long after the last message that we knew from before.
+UPLOAD_SECONDS: Final = 600.0
 
 # Trash explains a disappearance, and All Mail is only what is left when nothing else does.
 _SURVEY_ORDER: Final = {Role.JUNK: 0, Role.SENT: 1, Role.TRASH: 2, Role.SORTED: 3, Role.ALL: 5}
@@ -54,6 +59,9 @@ class Scanner:
         self._surveyed: dict[str, dict[bytes, int]] = {}
         self._swept_at = self._saved_at = self._expired_at = 0.0
         self._inbox_backlog = False
+        self._uploaded_at = 0.0
+        self._departures = Departures(self.mailbox)
+        self._brings_back = account.bring_back_from_junk and account.action != "watch"
         self.stirred = True
         """Something has happened since the last survey began."""
         self.unsettled = False
@@ -116,31 +124,45 @@ class Scanner:
             waiting = waiting[-MAX_ARRIVALS_ELSEWHERE:]
         if uids := waiting[:MESSAGES_PER_STEP]:
             at = self.mailbox.moment(self._looked_at.get(name, self.mailbox.last_scan))
+            at = at._replace(newest_date=self._records.newest_date(at.last_scan))
+            brings_back = self._brings_back and folder.role is Role.JUNK
+            may_move = name == INBOX or brings_back
             mails = self._downloader.download(
                 session,
                 uids,
                 headers_only=folder.role is Role.SENT,
-                may_be_judged=lambda mail: name == INBOX and changes.is_new(mail, at),
+                may_be_judged=lambda mail: may_move and changes.is_new(mail, at),
             )
+            read = sum(not mail.marks & DELETED for mail in mails)
             if name == INBOX:
+                self._departures.note_taken(uids[-1] + 1 - folder.next_uid, read)
+            if may_move or folder.role is Role.JUNK:
                 self._take_sent()
+            brings_back = brings_back and not self._departures.are_unexplained()
+            arrivals = Arrivals(name, (), at, len(uids) - read, brings_back)
             present = self._check_copies(mails)
             with self._store.unit_of_work():
-                tracked = self._commit_arrivals(name, mails, present, at)
+                tracked = self._commit_arrivals(arrivals, mails, present)
                 self.mailbox.save(folder._replace(next_uid=uids[-1] + 1))
-            if name == INBOX:
+            self.applier.rehearse()
+            if may_move:
                 # Older intents wait for the survey, which first finds out how far they had got.
                 fresh = [
                     m._replace(
-                        copies=tuple(c for c in m.copies if c.folder == INBOX and c.uid >= uids[0])
+                        copies=tuple(c for c in m.copies if c.folder == name and c.uid >= uids[0])
                     )
                     for m in tracked
                 ]
-                self.applier.carry_out(fresh, self.mailbox.open)
+                self.applier.carry_out(fresh, self._open_to_write)
+            if folder.role is Role.JUNK and len(waiting) == len(uids):
+                self._departures.explain()
             self.stirred |= name in (INBOX, self.mailbox.junk_folder)
         if len(waiting) == len(uids):
             self._looked_at[name] = began
         return len(waiting) > len(uids)
+
+    def _open_to_write(self, name: str) -> Session:
+        return self.mailbox.open(name, writable=True)
 
     def _take_sent(self) -> None:
         """A reply can come seconds after the mail that protects it, long before a survey."""
@@ -167,12 +189,9 @@ class Scanner:
         }
 
     def _commit_arrivals(
-        self,
-        name: str,
-        mails: list[Fetched],
-        present: Presence,
-        at: Moment,
+        self, arrivals: Arrivals, mails: list[Fetched], present: Presence
     ) -> list[Tracked]:
+        name, at = arrivals.folder, arrivals.at
         role = at.layout.roles[name]
         if role is Role.SENT:
             self._store.note_sent([mail.digest for mail in mails])
@@ -185,15 +204,28 @@ class Scanner:
                 if without_tag(mail.digest.sender) not in own or not mail.marks
             ]
         known = self._records.load(mail.digest.identity for mail in mails)
+        uploaded = [
+            (mail, was)
+            for mail in mails
+            if (was := known.get(mail.digest.identity)) and changes.is_uploaded(was, role)
+        ]
+        self._uploaded_at = at.now if uploaded else self._uploaded_at
+        at = at._replace(uploading=at.now - self._uploaded_at < UPLOAD_SECONDS)
+        # An upload that gives mail new dates makes the old mail among it look new.
+        redated_to = max((mail.uid for mail, was in uploaded if mail.date > was.date), default=0)
         plans, new_mail = [], []
         for mail in mails:
-            if planned := changes.arrived(known.get(mail.digest.identity), name, mail, present, at):
+            before = known.get(mail.digest.identity)
+            if planned := (
+                Plan(changes.recognised(None, name, mail, at))
+                if before is None and mail.uid < redated_to
+                else changes.arrived(before, name, mail, present, at)
+            ):
                 known[mail.digest.identity] = planned.message
                 plans.append(planned)
                 new_mail += [mail] * planned.judge
-        return self.applier.commit(
-            plans, {mail.digest.identity: mail.digest for mail in mails}, new_mail, at.layout
-        )
+        digests = {mail.digest.identity: mail.digest for mail in mails}
+        return self.applier.commit(plans, digests, arrivals._replace(new_mail=new_mail))
 
     def _sweep(self, name: str) -> None:
         """Notice which of the copies that we know in a folder were read, flagged or removed."""
@@ -202,6 +234,9 @@ class Scanner:
             return
         marks = self.mailbox.open(name).marks([uid for uid, _, _ in copies])
         altered = list({identity for uid, identity, before in copies if marks[uid] != before})
+        gone = [uid for uid, _, _ in copies if marks[uid] is None]
+        opened = self._read_and_deleted(name, gone)
+        unproven = {identity for uid, identity, _ in copies if uid in opened}
         for group in batched(altered, 1000):
             back = self._undeleted(group) if name == self.mailbox.junk_folder else {}
             with self._store.unit_of_work():
@@ -210,9 +245,17 @@ class Scanner:
                     changes.undeleted(message, back[identity], at) if identity in back else message
                     for identity, message in self._records.load(group).items()
                 ]
+                known = [m._replace(open=False) if m.identity in unproven else m for m in known]
                 self.applier.commit(
                     [changes.changed(message, name, marks, at) for message in known]
                 )
+            self.applier.rehearse()
+
+    def _read_and_deleted(self, name: str, gone: Sequence[int]) -> set[int]:
+        """Mail in Junk that is only flagged \\Deleted still shows whether it was opened."""
+        if not gone or self.mailbox.layout.roles[name] is not Role.JUNK:
+            return set()
+        return set(self.mailbox.open(name).search(f"UID {min(gone)}:{max(gone)} DELETED SEEN"))
 
     def _undeleted(self, identities: Sequence[str]) -> dict[str, int]:
         """Of messages in Junk, the marks of those whose vanished original is in the inbox again."""
@@ -237,7 +280,7 @@ class Scanner:
                 for message in self._records.with_intents()
             ]
             self._records.save(pending)
-        if self.applier.carry_out(pending, lambda name: self.mailbox.open(name, writable=True)):
+        if self.applier.carry_out(pending, self._open_to_write):
             self.stirred = True
 
     def _settle(self, surveyed_from: float) -> Iterator[None]:
@@ -247,18 +290,18 @@ class Scanner:
             with self._store.unit_of_work(durable=False):
                 self._records.save(kept_mail.after_burst(self._records.touched()))
         before = surveyed_from - self._account.settle_days * DAY
-        while True:
-            if not self._records.ripe(before, 1):
-                return
+        while self._records.ripe(before, 1):
             with self._store.unit_of_work():
+                ripe = self._records.ripe(before, MESSAGES_PER_STEP)
+                pasts, layout = self._store.pasts([m.identity for m in ripe]), self.mailbox.layout
                 self.applier.commit(
-                    [
-                        kept_mail.settled(
-                            message, self._store.past(message.identity), self.mailbox.layout
-                        )
-                        for message in self._records.ripe(before, MESSAGES_PER_STEP)
-                    ]
+                    [kept_mail.settled(m, pasts.get(m.identity), layout) for m in ripe]
                 )
+            yield
+        while not self.unsettled and self._store.regulars.has_settled(before):
+            with self._store.unit_of_work():
+                wanted = self._store.regulars.take_settled(before, MESSAGES_PER_STEP)
+                self._store.teach([(digest, KEPT_HAM) for digest in wanted])
             yield
 
     def _save_and_expire(self, now: float, *, changed: bool) -> None:

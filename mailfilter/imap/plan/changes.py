@@ -4,28 +4,41 @@ IMAP does not say who moved a message. So our own moves are written down before 
 what else enters or leaves Junk is put down to the user, unless it is a delivery.
 """
 
-import zlib
 from collections.abc import Collection, Mapping
 from typing import Final, NamedTuple
 
 from mailfilter.filter import Lesson
+from mailfilter.imap.plan import deliveries, outside_junk
 from mailfilter.imap.plan.roles import Layout
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
-from mailfilter.tracking import DELETED, ENDORSED, INBOX, SEEN, Copy, Evidence, Intent, Tracked
+from mailfilter.tracking import (
+    DELETED,
+    DORMANT,
+    ENDORSED,
+    INBOX,
+    SEEN,
+    Copy,
+    Evidence,
+    Intent,
+    Tracked,
+)
 from mailfilter.units import DAY
 
 # A server's clock and ours may differ, and a message may be on its way for a while.
 NEW_MAIL_SLACK: Final = DAY
+# A slower clock shows in that the server has no newer mail. So does an import into a quiet
+# account, which is why there is a limit.
+SLOW_CLOCK_SLACK: Final = 3 * DAY
+OUT_OF_ORDER_SECONDS: Final = 3600.0
 # How long after copying a message out of Junk a client may take to delete the original.
 COPY_THEN_DELETE_SECONDS: Final = 600.0
-MAX_DELIVERIES: Final = 10
 
 Presence = Mapping[str, Mapping[int, int | None]]
 """By folder and UID, a copy's marks, or None if it is gone."""
 
-_USERS_SPAM: Final = Lesson("spam")
-_RESCUE: Final = Lesson("ham", rescue=True)
+USERS_SPAM: Final = Lesson("spam")
+RESCUE: Final = Lesson("ham", rescue=True)
 
 
 class Fetched(NamedTuple):
@@ -44,27 +57,43 @@ class Moment(NamedTuple):
     """The first scan left mail up to this date unidentified, so that much is not new."""
     looked_at: float = 0
     """When the folder in question was last looked at."""
+    newest_date: float = float("inf")
+    """Of the mail that was known at the last scan."""
+    uploading: bool = False
+    """Displaced mail is arriving, and unknown old mail is likely to be coming with it."""
 
 
 class Plan(NamedTuple):
     message: Tracked
     lessons: tuple[Lesson, ...] = ()
     judge: bool = False
-    """It is new mail in the inbox."""
+    """It is new mail in the inbox or in Junk."""
     moved_to: str = ""
     """A move of our own has turned out to be complete."""
+    spared: bool = False
+    """The user got to it before we could move it."""
 
 
 class _Arrival(NamedTuple):
     copy: Copy
-    date: float
     is_redelivery: bool
     left: Collection[Role | None]
     """The kinds of folder from which a copy has just gone."""
 
 
-def is_new(mail: Fetched, at: Moment) -> bool:
-    return mail.date >= at.last_scan - NEW_MAIL_SLACK and mail.date > at.unindexed_until
+def is_new(mail: Fetched, at: Moment, slack: float = NEW_MAIL_SLACK) -> bool:
+    by_our_clock = mail.date >= int(at.last_scan - slack)
+    by_the_servers = (
+        mail.date > at.newest_date - min(slack, OUT_OF_ORDER_SECONDS)
+        and mail.date > at.last_scan - SLOW_CLOCK_SLACK
+    )
+    return (by_our_clock or by_the_servers) and mail.date > at.unindexed_until
+
+
+def is_uploaded(known: Tracked, role: Role) -> bool:
+    """Whether an arrival may be mail that was displaced, finding its place again."""
+    junked_since = role is Role.JUNK and known.role is not Role.JUNK and not known.awaited
+    return not (known.folder or junked_since)
 
 
 def recognised(known: Tracked | None, folder: str, mail: Fetched, at: Moment) -> Tracked:
@@ -74,11 +103,23 @@ def recognised(known: Tracked | None, folder: str, mail: Fetched, at: Moment) ->
     if known is None:
         unread = role is Role.INBOX and not mail.marks & SEEN
         return _with_copy(_first_sight(folder, mail, at), copy)._replace(open=unread)
-    message = _with_copy(_with_delivery(known, mail), copy)
+    message = _with_copy(deliveries.noted(known, mail.digest), copy)
     if role is Role.TRASH or (role is not Role.JUNK and known.has_copy_in(known.folder)):
         return message
-    still_open = known.open and (role is Role.JUNK) == (known.role is Role.JUNK)
-    return message._replace(folder=folder, role=role, open=still_open, awaited="")
+    if (role is Role.JUNK) != (known.role is Role.JUNK):
+        message = message._replace(open=False, moved=0, filed_in="")
+    message = message._replace(folder=folder, role=role, awaited="")
+    return _unless_opened(message, at) if role is Role.JUNK else message
+
+
+def indexed(known: Tracked | None, folder: str, mail: Fetched, at: Moment) -> Tracked | None:
+    """Older mail, identified in the background. A whole old folder is too much to sweep."""
+    if known and known.folder:
+        return None
+    message = recognised(known, folder, mail, at)
+    others = tuple(copy for copy in message.copies if copy[:2] != (folder, mail.uid))
+    dormant = (Copy(folder, mail.uid, DORMANT),) if message.role is Role.JUNK else ()
+    return message._replace(copies=others + dormant, open=False)
 
 
 def arrived(
@@ -95,19 +136,25 @@ def arrived(
         return None
     remaining = without_gone(known, present)
     left = {at.layout.roles.get(copy.folder) for copy in set(known.copies) - set(remaining.copies)}
-    arrival = _Arrival(_copy(folder, mail), mail.date, _is_redelivery(known, mail, left, at), left)
-    known = _with_delivery(remaining, mail)
+    arrival = _Arrival(_copy(folder, mail), _is_redelivery(known, mail, left, at), left)
+    awake = tuple(copy._replace(marks=copy.marks & ~DORMANT) for copy in remaining.copies)
+    known = deliveries.noted(remaining._replace(copies=awake), mail.digest)
     if known.awaited == folder and not arrival.is_redelivery:
         return _our_move_done(_with_copy(known, arrival.copy), at)
+    if is_uploaded(known, role) and not (arrival.is_redelivery or (left and role is Role.JUNK)):
+        # If it was in Junk, a copy for Junk may be still to come.
+        if known.role is Role.JUNK and role is not Role.JUNK and not left:
+            return Plan(_with_copy(known, arrival.copy))
+        return Plan(recognised(known, folder, mail, at))
 
     moved_to = ""
     source_gone = not any(other.intent for other in known.copies)
     could_follow = role is not Role.ALL or known.awaited == at.layout.junk
     if known.awaited and source_gone and could_follow and not arrival.is_redelivery:
         # The user moved it on before we saw it arrive.
-        known, _, _, moved_to = _our_move_done(known, at)
+        known, moved_to = _our_move_done(known, at).message, known.awaited
     if role is Role.JUNK:
-        plan = _entered_junk(known, arrival, at)
+        plan = _entered_junk(known, arrival, at, was_elsewhere=bool(moved_to))
     elif known.role is Role.JUNK:
         plan = _appeared_outside_junk(known, arrival, at)
     else:
@@ -116,7 +163,7 @@ def arrived(
         judge = role is Role.INBOX and (twin or arrival.is_redelivery)
         message = _with_copy(known, arrival.copy)
         if judge:
-            message = message._replace(folder=folder, role=role)
+            message = message._replace(folder=folder, role=role, filed_in="")
         plan = _reviewed(message, at)._replace(judge=judge)
     return plan._replace(moved_to=moved_to)
 
@@ -129,25 +176,30 @@ def undeleted(message: Tracked, marks: int, at: Moment) -> Tracked:
 def changed(known: Tracked, folder: str, marks: Mapping[int, int | None], at: Moment) -> Plan:
     """`marks` has the present marks of some UIDs of the folder, and None for any that is gone."""
     copies = []
-    awaited = known.awaited
+    awaited, spared, just_read = known.awaited, False, False
     for copy in known.copies:
         now = marks.get(copy.uid, copy.marks) if copy.folder == folder else copy.marks
         if now is None:
             continue
+        just_read |= bool(now & ~copy.marks & SEEN)
         if (
             now
             and copy.folder == INBOX
             and copy.intent in (Intent.MOVE, Intent.MOVE_NEXT, Intent.TAG)
         ):
-            # The user got to it before we could.
+            spared = True
             awaited = awaited if copy.intent is Intent.MOVE_NEXT else ""
             copies.append(Copy(copy.folder, copy.uid, now))
         else:
             copies.append(copy._replace(marks=now))
     message = known._replace(copies=tuple(copies), awaited=awaited)
     if message.role is not Role.JUNK:
-        return _reviewed(message, at)
-    if awaited or _is_in(message, Role.JUNK, at):
+        message, lessons = outside_junk.followed(message, at.layout, at.now)
+        # Even if it has nothing left to teach, it counts towards tidying.
+        message = message._replace(touched=at.now) if just_read else message
+        return Plan(message, lessons, spared=spared)
+    message = _unless_opened(message, at)
+    if awaited or not message.folder or _is_in(message, Role.JUNK, at):
         return Plan(message)
     outside = [copy for copy in copies if at.layout.roles.get(copy.folder) is not Role.TRASH]
     if outside and at.now - message.copied_out < COPY_THEN_DELETE_SECONDS:
@@ -168,13 +220,20 @@ def without_gone(message: Tracked, marks: Presence) -> Tracked:
 
 def _unknown_arrived(folder: str, mail: Fetched, at: Moment) -> Plan:
     new = is_new(mail, at)
+    if at.uploading and not new:
+        return Plan(recognised(None, folder, mail, at))
     message = _with_copy(_first_sight(folder, mail, at), _copy(folder, mail))._replace(open=new)
+    if message.role is Role.JUNK and new:
+        return Plan(_unless_opened(message._replace(filed_in=folder), at), judge=True)
     if message.role is Role.JUNK:
-        return Plan(message, () if new else (_USERS_SPAM,))
+        return Plan(message, (USERS_SPAM,))
     if message.role is Role.TRASH:
-        return Plan(message._replace(open=False))
+        return _reviewed(message._replace(open=new and bool(mail.marks & ENDORSED)), at)
     if message.role is Role.SORTED and not new:
         return Plan(message, (Lesson(at.layout.categories[folder]),))
+    if message.role is not Role.INBOX and not new:
+        # It was archived, perhaps with a few that we know: together they may be tidying.
+        return Plan(message._replace(touched=at.now))
     return _reviewed(message, at)._replace(judge=new and message.role is Role.INBOX)
 
 
@@ -184,22 +243,29 @@ def _our_move_done(message: Tracked, at: Moment) -> Plan:
         copy._replace(intent=Intent.REMOVE) if copy.intent is Intent.MOVE else copy
         for copy in message.copies
     )
-    done = _placed(message, target, at)._replace(copies=copies)
-    # Only `undo` moves mail to the inbox.
-    return Plan(
-        done if target == INBOX else done._replace(open=True, moved=at.now), moved_to=target
-    )
+    done = _placed(message, target, at)._replace(copies=copies, filed_in=message.filed_in)
+    # Only `undo` moves mail to where it was delivered.
+    if (target == INBOX) != bool(message.filed_in):
+        return Plan(done, moved_to=target)
+    done = done._replace(open=True, moved=at.now)
+    done = _unless_opened(done, at) if done.role is Role.JUNK else _reviewed(done, at).message
+    return Plan(done, moved_to=target)
 
 
-def _entered_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Plan:
+def _entered_junk(known: Tracked, arrival: _Arrival, at: Moment, *, was_elsewhere: bool) -> Plan:
     message, folder = _with_copy(known, arrival.copy), arrival.copy.folder
-    second_copy = known.role is Role.JUNK and _is_in(known, Role.JUNK, at) and not arrival.left
-    if arrival.is_redelivery or second_copy:
+    if arrival.is_redelivery:
         # Sieve filed it, and like the first it can be rescued.
-        return Plan(
-            message if known.role is Role.JUNK or known.awaited else _placed(message, folder, at)
-        )
-    return Plan(_placed(_without_intents(message), folder, at), (_USERS_SPAM,))
+        stays = (known.role is Role.JUNK and known.folder) or known.awaited
+        return Plan(message if stays else _placed(message, folder, at), judge=True)
+    if known.role is Role.JUNK and not (was_elsewhere or set(arrival.left) - {Role.JUNK}):
+        if _is_in(known, Role.JUNK, at):
+            return Plan(message)
+        if not known.copies:
+            # From one Junk folder to another, or Junk was emptied and uploaded again.
+            back = message._replace(folder=folder, evidence=Evidence.NONE)
+            return Plan(_unless_opened(back, at))
+    return Plan(_placed(_without_intents(message), folder, at), (USERS_SPAM,))
 
 
 def _appeared_outside_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Plan:
@@ -210,64 +276,44 @@ def _appeared_outside_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Pla
     if role is Role.TRASH or (role is Role.ALL and _is_in(known, Role.TRASH, at)):
         return changed(message._replace(copied_out=0), folder, {}, at)
     if arrival.is_redelivery:
-        return Plan(message, judge=role is Role.INBOX)
-    if Role.JUNK in arrival.left or not _is_in(known, Role.JUNK, at):
+        if role is Role.INBOX:
+            return Plan(message._replace(filed_in=""), judge=True)
+        return Plan(message)
+    has_left = Role.JUNK in arrival.left
+    # What stays in Junk may be another delivery, which the user has said nothing of.
+    if not _is_in(known, Role.JUNK, at) or (has_left and deliveries.are_several(known)):
         return _rescued(message, folder, at)
     # It is still in Junk. Another copy's move is no rescue, nor is a copy that may be older.
-    if arrival.left or role is Role.ALL or (role is not Role.INBOX and known.since >= at.looked_at):
+    may_be_older = role is not Role.INBOX and known.since >= at.looked_at
+    if not has_left and (arrival.left or role is Role.ALL or may_be_older):
         return Plan(message)
-    if arrival.date == known.date and known.since < at.looked_at:
-        return _rescued(message, folder, at)
-    return Plan(message._replace(copied_out=at.now))
+    return Plan(message._replace(copied_out=at.now, open=False))
 
 
 def _rescued(message: Tracked, folder: str, at: Moment) -> Plan:
     category = at.layout.categories.get(folder) if folder != INBOX else None
-    lessons = (_RESCUE, Lesson(category)) if category else (_RESCUE,)
+    lessons = (RESCUE, Lesson(category)) if category else (RESCUE,)
     return Plan(_placed(_without_intents(message), folder, at), lessons)
 
 
 def _reviewed(message: Tracked, at: Moment) -> Plan:
-    """Follow a message that is outside Junk to where it now is, and note what that shows."""
-    roles, categories = at.layout.roles, at.layout.categories
-    lessons: tuple[Lesson, ...] = ()
-    trashed = [copy for copy in message.copies if roles.get(copy.folder) is Role.TRASH]
-    elsewhere = [copy for copy in message.copies if roles.get(copy.folder) not in (Role.JUNK, None)]
-    # Gmail shows a deletion as an archiving until Trash has been looked at.
-    has_left = not message.has_copy_in(message.folder) or (trashed and message.role is Role.ALL)
-    if has_left and elsewhere and not message.awaited:
-        sortable = [copy for copy in elsewhere if copy.folder in categories]
-        copy = (trashed or sortable or elsewhere)[-1]
-        role, read = roles[copy.folder], copy.marks & SEEN
-        left_inbox = message.role is Role.INBOX
-        if role is Role.TRASH:
-            shown = (
-                Evidence.TRASHED
-                if read and message.role in (Role.INBOX, Role.ALL)
-                else Evidence.NONE
-            )
-            message = _with_evidence(message, shown, at)
-        elif left_inbox and (read or role in (Role.ARCHIVE, Role.ALL)):
-            message = _with_evidence(message, Evidence.KEPT, at)
-        if role is Role.SORTED or (role is Role.INBOX and message.role is Role.SORTED):
-            lessons = (Lesson(categories[copy.folder]),)
-            message = message._replace(since=at.now)
-        message = message._replace(folder=copy.folder, role=role, moved=0)
-    if message.role is not Role.TRASH:
-        marks = [copy.marks for copy in elsewhere]
-        if any(mark & ENDORSED for mark in marks):
-            message = _with_evidence(message, Evidence.KEPT, at)
-        elif any(mark & SEEN for mark in marks) and message.evidence in (
-            Evidence.NONE,
-            Evidence.TRASHED,
-        ):
-            message = _with_evidence(message, Evidence.READ, at)
-    return Plan(message, lessons)
+    return Plan(*outside_junk.followed(message, at.layout, at.now))
+
+
+def _unless_opened(message: Tracked, at: Moment) -> Tracked:
+    """People read a code in Junk and delete it, so only mail that is ignored there is spam."""
+    opened = any(
+        copy.marks & (SEEN | ENDORSED)
+        for copy in message.copies
+        if at.layout.roles.get(copy.folder) in (Role.JUNK, Role.TRASH)
+    )
+    return message._replace(open=False) if opened else message
 
 
 def _first_sight(folder: str, mail: Fetched, at: Moment) -> Tracked:
     role = at.layout.roles[folder]
-    return Tracked(mail.digest.identity, folder, role, _deliveries(mail)[0], mail.date, at.now)
+    delivery = deliveries.names(mail.digest)[0]
+    return Tracked(mail.digest.identity, folder, role, delivery, mail.date, at.now)
 
 
 def _copy(folder: str, mail: Fetched) -> Copy:
@@ -291,25 +337,8 @@ def _without_intents(message: Tracked) -> Tracked:
     return message._replace(copies=tuple(Copy(*copy[:3]) for copy in message.copies))
 
 
-def _with_evidence(message: Tracked, evidence: Evidence, at: Moment) -> Tracked:
-    if not message.open or evidence is message.evidence:
-        return message
-    return message._replace(evidence=evidence, touched=at.now if evidence else 0)
-
-
 def _is_in(message: Tracked, role: Role, at: Moment) -> bool:
     return any(at.layout.roles.get(copy.folder) is role for copy in message.copies)
-
-
-def _deliveries(mail: Fetched) -> list[str]:
-    """A client may put lines above the topmost Received, so a few are named."""
-    lines = mail.digest.header("received")[:3]
-    return [f"{zlib.crc32(''.join(line.split())[:200].encode()):08x}" for line in lines] or ["-"]
-
-
-def _with_delivery(message: Tracked, mail: Fetched) -> Tracked:
-    names = dict.fromkeys([*message.deliveries.split(), _deliveries(mail)[0]])
-    return message._replace(deliveries=" ".join(list(names)[-MAX_DELIVERIES:]))
 
 
 def _is_redelivery(
@@ -318,7 +347,7 @@ def _is_redelivery(
     """The same mail sent again, as spam often is, rather than a copy that a client made."""
     if not is_new(mail, at):
         return False
-    if not set(known.deliveries.split()) & set(_deliveries(mail)):
+    if not deliveries.is_known(known, mail.digest):
         return True
     long_gone = (
         known.evidence is Evidence.DISCARDED and at.now - known.since > COPY_THEN_DELETE_SECONDS

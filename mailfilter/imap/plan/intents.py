@@ -1,9 +1,15 @@
 """Decide what we will do to a message on the server. Pure."""
 
+from collections.abc import Sequence
+from typing import Final
+
 from mailfilter.filter import Judgement
 from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.plan.roles import Layout
 from mailfilter.tracking import INBOX, Intent, Tracked
+
+# The server has evidence that we lack, so a model that only leans towards ham does not overrule it.
+SURELY_WANTED: Final = 0.01
 
 
 def judged(
@@ -24,6 +30,32 @@ def judged(
     if sorted_to and sorted_to != [INBOX]:
         return with_intent(message, INBOX, mail.uid, move, sorted_to[0])
     return message
+
+
+def brought_back(
+    message: Tracked, mail: Fetched, judgement: Judgement, *, protected: bool, may_be_forged: bool
+) -> Tracked:
+    """Decide whether mail that the server filed in Junk goes to the inbox."""
+    sure = judgement.ready and judgement.verdict == "ham" and judgement.probability < SURELY_WANTED
+    wanted = (protected or (sure and not may_be_forged)) and judgement.verdict != "spam"
+    if wanted and message.filed_in and not mail.marks and len(message.copies) == 1:
+        return with_intent(message, message.folder, mail.uid, Intent.MOVE, INBOX)
+    return message
+
+
+def undone(message: Tracked, junk_folders: Sequence[str]) -> Tracked | None:
+    """Send it back to where it was before we moved it. None if it is not where we put it."""
+    copy = next((copy for copy in message.copies if copy.folder == message.folder), None)
+    if copy is None:
+        return None
+    if copy.folder != INBOX:
+        intent, target = Intent.MOVE, INBOX
+    elif message.filed_in and junk_folders:
+        is_there = message.filed_in in junk_folders
+        intent, target = Intent.MOVE, message.filed_in if is_there else junk_folders[0]
+    else:
+        intent, target = Intent.UNTAG, ""
+    return with_intent(message, copy.folder, copy.uid, intent, target)._replace(moved=0)
 
 
 def resumed(message: Tracked, action: str, layout: Layout) -> Tracked:
