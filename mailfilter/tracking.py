@@ -9,7 +9,6 @@ from mailfilter.message.folders import Role
 SEEN: Final = 1
 ENDORSED: Final = 2
 """Answered or flagged."""
-NOT_JUNK: Final = 4
 DELETED: Final = 8
 DORMANT: Final = 16
 """Old mail in Junk, too much to look at in every sweep. It is checked when a twin turns up."""

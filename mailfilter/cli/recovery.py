@@ -19,8 +19,8 @@ from mailfilter.errors import ConfigError, MailfilterError
 def undo(since: float, name: str | None, dry_run: bool) -> None:
     """Return to the inbox what the daemon has moved, and untag what it has tagged.
 
-    That mail is not moved again. Nothing is learned from it: drag a message out of Junk to teach.
-    It reaches back 30 days.
+    What it brought back from Junk returns there. That mail is not moved again. Nothing is learned
+    from it: drag a message out of Junk to teach. It reaches back 30 days.
 
     \b
     Example:

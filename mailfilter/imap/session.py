@@ -22,17 +22,16 @@ from mailfilter.imap import imapclient_adapter
 from mailfilter.imap.plan.roles import Listed
 from mailfilter.message.framing import READ_LIMIT
 from mailfilter.text import printable
-from mailfilter.tracking import DELETED, ENDORSED, INBOX, NOT_JUNK, SEEN
+from mailfilter.tracking import DELETED, ENDORSED, INBOX, SEEN
 
 SILENCE_SECONDS: Final = 45.0
 JUNK_KEYWORD: Final = "$Junk"
 
-# `Junk` and `NonJunk` are missing on purpose: mail clients set those by themselves.
+# `Junk`, `NonJunk` and `$NotJunk` are missing on purpose: mail clients set those by themselves.
 _MARKS: Final = {
     b"\\seen": SEEN,
     b"\\answered": ENDORSED,
     b"\\flagged": ENDORSED,
-    b"$notjunk": NOT_JUNK,
     b"\\deleted": DELETED,
 }
 _TRY_LATER: Final = ("[UNAVAILABLE]", "[LIMIT]", "[INUSE]", "[THROTTLED]")

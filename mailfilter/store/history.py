@@ -17,7 +17,7 @@ class Aside(StrEnum):
 
 
 _IN_WORDS: Final = {
-    Aside.TOUCHED: "not moved: already read, flagged, answered or marked as not junk",
+    Aside.TOUCHED: "not moved: already read, flagged or answered",
     Aside.FILED: "filed in Junk by the server",
 }
 

@@ -1,7 +1,7 @@
 """What the IMAP watcher remembers of an account: its folders, and where each message is."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Final
 
 from mailfilter.config.settings import Account
@@ -147,16 +147,10 @@ class MailboxRecords:
             )
         )
 
-    def unseeded(self) -> dict[str, float]:
-        """The folders that the first start has yet to learn from, and since when."""
-        query = "SELECT folder, since FROM unseeded WHERE account = ?"
-        return dict(self._db.run(query, self._name))
-
-    def save_unseeded(self, folders: Mapping[str, float]) -> None:
-        self._db.run("DELETE FROM unseeded WHERE account = ?", self._name)
-        self._db.run_many(
-            "INSERT INTO unseeded VALUES (?, ?, ?)", [(self._name, *row) for row in folders.items()]
-        )
+    def first_try(self, now: float) -> float:
+        """When the first scan first began, which is now unless it has been cut short."""
+        self._db.run("INSERT OR IGNORE INTO first_tries VALUES (?, ?)", self._name, now)
+        return float(self._db.value("SELECT time FROM first_tries WHERE account = ?", self._name))
 
     def with_intents(self) -> list[Tracked]:
         return self._select("copies INDEXED BY errands", "errand != ''")

@@ -229,12 +229,8 @@ def _habit_tables(db: "Database") -> None:
             PRIMARY KEY (account, identity)
         ) WITHOUT ROWID"""
     )
-    db.execute("CREATE INDEX tracked_by_date ON tracked (account, date)")
-    db.execute(
-        """CREATE TABLE unseeded (
-            account TEXT, folder TEXT, since REAL, PRIMARY KEY (account, folder)
-        ) WITHOUT ROWID"""
-    )
+    db.execute("CREATE INDEX tracked_by_date ON tracked (account, date, since)")
+    db.table("first_tries").create({"account": str, "time": float}, pk="account")
     db.execute(
         """CREATE TABLE bursts (
             account TEXT, began REAL, last REAL, size INTEGER, seen INTEGER, strangers INTEGER,

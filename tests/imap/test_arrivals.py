@@ -28,6 +28,12 @@ def test_first_start_seeds_from_read_mail_and_junk_and_moves_nothing(empty):
     assert 4 <= first.count("spam") <= 6
 
 
+def test_first_start_takes_no_protected_sender_s_mail_for_spam(empty):
+    empty.receive(make("ham", 100, To=BANK), "Sent")
+    misfiled = empty.receive(make("receipt", 1, From=BANK), "Junk")
+    assert (empty.seed().sync().lesson(misfiled), empty.held()) == (None, (40, 40))
+
+
 def test_spam_is_moved_with_its_bytes_flags_and_date(rig):
     spam = rig.receive(make("spam", 100), flags=[b"Work"], days_old=0.5)
     date = rig.fetch(spam, "INBOX", "INTERNALDATE")[b"INTERNALDATE"]
@@ -75,7 +81,7 @@ def test_mail_that_came_while_the_daemon_was_down_is_judged(rig):
     assert rig.wait(days=5).places(spam) == ["Junk"]
 
 
-@pytest.mark.parametrize("flag", [SEEN, FLAGGED, ANSWERED, b"$NotJunk"])
+@pytest.mark.parametrize("flag", [SEEN, FLAGGED, ANSWERED])
 def test_mail_that_the_user_has_touched_is_never_moved(rig, flag):
     assert rig.places(rig.deliver(make("spam", 100), flags=[flag])) == ["INBOX"]
 

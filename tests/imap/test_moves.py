@@ -159,7 +159,7 @@ def test_an_unready_model_s_doubt_does_not_stop_it_learning(empty):
 def test_keywords_that_clients_set_are_not_the_user_s_word(rig):
     ham = rig.deliver(make("ham", 100))
     rig.mark(ham, b"Junk", b"$Junk")
-    spam = rig.deliver(make("spam", 100), flags=[b"NonJunk"])
+    spam = rig.deliver(make("spam", 100), flags=[b"NonJunk", b"$NotJunk"])
     rig.mark(spam, b"NonJunk", folder="Junk")
     assert (rig.sync().lesson(ham), rig.lesson(spam), rig.places(spam)) == (None, None, ["Junk"])
 

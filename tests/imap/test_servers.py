@@ -76,7 +76,10 @@ def test_tagging_without_keywords_is_an_error(empty, monkeypatch):
 def test_new_uidvalidity_causes_no_lesson_and_no_move(rig):
     rescued, junked = rig.deliver(make("loud", 1)), rig.deliver(make("spam", 100))
     rig.move(rescued, "Junk", "INBOX")
-    imported = rig.deliver(make("spam", 101), days_old=0.5, flags=[b"$NotJunk"])
+    rig.configure(action="watch")
+    imported = rig.deliver(make("spam", 101), days_old=0.5)
+    rig.configure()
+    rig.sync()
     before, validity = len(rig.events()), rig.scanner.mailbox.folders["INBOX"].validity
     rig.stop()
     rig.log_in()

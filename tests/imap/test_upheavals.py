@@ -3,7 +3,6 @@
 import shutil
 
 import pytest
-from imapclient.exceptions import IMAPClientError
 
 from demo.mail import make
 from mailfilter.filter import AccountStore
@@ -165,19 +164,3 @@ def test_seeding_that_is_cut_short_is_finished_and_what_came_meanwhile_is_new(
     empty.receive(make("spam", 101), "Junk")
     empty.wait(days=5)
     assert (empty.held(), empty.places(spam), empty.users_lessons()) == ((40, 40), ["Junk"], 0)
-
-
-def test_a_folder_that_could_not_be_opened_at_first_is_seeded_later(empty, monkeypatch):
-    raw = empty.receive(make("ham", 1), "Archive", [SEEN], days_old=20)
-    select = Session.select
-
-    def refusing(session, folder, **options):
-        if folder == "Archive":
-            raise IMAPClientError("select failed: [NOPERM] Permission denied")
-        return select(session, folder, **options)
-
-    with monkeypatch.context() as patched:
-        patched.setattr(Session, "select", refusing)
-        assert empty.sync().lesson(raw) is None
-    empty.configure()
-    assert empty.wait(days=1).lesson(raw) == ("ham", "seed")

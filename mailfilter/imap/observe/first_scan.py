@@ -11,7 +11,8 @@ from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.mailbox import Mailbox
 from mailfilter.imap.observe.sample import interleaved, sample, seed_labels
 from mailfilter.imap.plan import changes
-from mailfilter.imap.plan.changes import Fetched
+from mailfilter.imap.plan.changes import Fetched, Moment
+from mailfilter.imap.plan.newcomers import Newcomers
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
 from mailfilter.tracking import INBOX, Folder, Stage, Tracked
@@ -43,14 +44,17 @@ class FirstScan:
 
     def take(self) -> None:
         """Of each folder that has not had one. It can be cut short and run again."""
-        mailbox, unseeded = self._mailbox, self._unseeded()
+        mailbox = self._mailbox
         pending = [
-            self._to_seed(folder) if name in unseeded else folder
-            for name, folder in mailbox.folders.items()
-            if name in mailbox.statuses and (name in unseeded or folder.stage is not Stage.WATCH)
+            f
+            for f in mailbox.folders.values()
+            if f.stage is not Stage.WATCH and f.name in mailbox.statuses
         ]
         if not pending:
             return
+        with self._store.unit_of_work(durable=False):
+            # What has come since the first try is new, however long ago that was.
+            last_scan = mailbox.last_scan or self._store.mailbox.first_try(self._store.clock())
         found = _Found([], defaultdict(list))
         done = [self._read(folder, found) for folder in pending]
         seeds = found.seeds
@@ -65,13 +69,10 @@ class FirstScan:
             seeds += [seed for seed in from_inbox.seeds if seed[1] != "ham"]
         self._teach(seeds)
         with self._store.unit_of_work():
-            # What has come since the first try is new, however long ago that was.
-            mailbox.last_scan = mailbox.last_scan or min(unseeded.values())
-            mailbox.save_scan_times()
             for folder in done:
                 mailbox.save(folder)
-                unseeded.pop(folder.name, None)
-            self._store.mailbox.save_unseeded(unseeded)
+            mailbox.last_scan = last_scan
+            mailbox.save_scan_times()
 
     def index_older(self) -> Iterator[None]:
         """Yields between steps."""
@@ -93,20 +94,6 @@ class FirstScan:
                     )
                 yield
 
-    def _unseeded(self) -> dict[str, float]:
-        """A folder that cannot be opened at the first start is learned from when it can."""
-        unseeded = self._store.mailbox.unseeded()
-        if not self._mailbox.last_scan:
-            unseeded = dict.fromkeys(self._mailbox.layout.roles, self._store.clock()) | unseeded
-            with self._store.unit_of_work(durable=False):
-                self._store.mailbox.save_unseeded(unseeded)
-        return unseeded
-
-    def _to_seed(self, folder: Folder) -> Folder:
-        if folder.stage is Stage.WATCH:
-            folder = folder._replace(next_uid=self._mailbox.statuses[folder.name][b"UIDNEXT"])
-        return folder._replace(stage=Stage.SEED)
-
     def _read(self, folder: Folder, found: _Found) -> Folder:
         mailbox = self._mailbox
         session = mailbox.open(folder.name)
@@ -116,42 +103,38 @@ class FirstScan:
                 mailbox.unindexed_until = max(
                     mailbox.unindexed_until, min(mail.date, self._store.clock())
                 )
-        own = self._store.own_addresses
-        next_uid, dates_hold, latest = folder.next_uid, True, 0.0
-        newest_date = self._store.mailbox.newest_date(mailbox.last_scan) or float("inf")
-        at = mailbox.moment()._replace(newest_date=newest_date)
+        next_uid = folder.next_uid
+        renumbered = folder.stage is Stage.RECOGNISE and folder.role is Role.INBOX
+        newcomers = Newcomers(self._moment()) if renumbered else None
         for group in batched(chosen.uids, MESSAGES_PER_STEP):
             mails = self._download(folder, group)
             with self._store.unit_of_work(durable=False):
-                if folder.stage is Stage.RECOGNISE and folder.role is Role.INBOX:
-                    # Mail that came since the last scan is still to be judged, unless the
-                    # server has given old mail new dates along with its new UIDs.
+                if newcomers:
                     known = self._store.mailbox.load(mail.digest.identity for mail in mails)
-                    pairs = [(mail, known.get(mail.digest.identity)) for mail in mails]
-                    dates_hold &= all(was.date >= mail.date for mail, was in pairs if was)
-                    came = set()
-                    for mail, was in pairs:
-                        # Mail that is older than the mail before it was put there, as by a rescue.
-                        latest = max(latest, mail.date)
-                        delivered = dates_hold and not was and mail.date == latest
-                        if delivered and changes.is_new(mail, at, slack=0):
-                            came.add(mail.uid)
+                    came = newcomers.among(mails, known)
                     next_uid = min([next_uid, *came])
                     mails = [mail for mail in mails if mail.uid not in came]
                 self._recognise(folder, mails)
-            for mail in (
-                mails if folder.stage is Stage.SEED and folder.role is not Role.SENT else ()
-            ):
-                labels = seed_labels(folder.name, mail, mailbox.layout, own)
-                packed = mail.digest.pack()
-                found.seeds.extend((mail.date, label, packed) for label in labels)
-                if not {"ham", "spam"} & set(labels):
-                    found.if_regular[mail.digest.sender].append((mail.date, "ham", packed))
+            if folder.stage is Stage.SEED and folder.role is not Role.SENT:
+                self._gather(folder, mails, found)
         to_index = MAX_INDEXED if folder.role in INDEXED_ROLES and chosen.uids else 0
         indexed_from = min(chosen.uids, default=0)
         return folder._replace(
             next_uid=next_uid, stage=Stage.WATCH, indexed_from=indexed_from, to_index=to_index
         )
+
+    def _moment(self) -> Moment:
+        at = self._mailbox.moment()
+        newest_date = self._store.mailbox.newest_date(at.last_scan)
+        return at._replace(newest_date=newest_date) if newest_date else at
+
+    def _gather(self, folder: Folder, mails: Sequence[Fetched], found: _Found) -> None:
+        for mail in mails:
+            labels = seed_labels(folder.name, mail, self._mailbox.layout, self._store.own_addresses)
+            packed = mail.digest.pack()
+            found.seeds.extend((mail.date, label, packed) for label in labels)
+            if not {"ham", "spam"} & set(labels):
+                found.if_regular[mail.digest.sender].append((mail.date, "ham", packed))
 
     def _download(self, folder: Folder, uids: Sequence[int]) -> list[Fetched]:
         return self._downloader.download(

@@ -7,6 +7,7 @@ news. A survey of the other folders follows, in small steps.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Final
 
 from mailfilter.config.settings import Account, without_tag
@@ -60,6 +61,7 @@ class Scanner:
         self._swept_at = self._saved_at = self._expired_at = 0.0
         self._inbox_backlog = False
         self._uploaded_at = 0.0
+        self._newest_date = lru_cache(maxsize=1)(self._records.newest_date)
         self._departures = Departures(self.mailbox)
         self._brings_back = account.bring_back_from_junk and account.action != "watch"
         self.stirred = True
@@ -124,7 +126,7 @@ class Scanner:
             waiting = waiting[-MAX_ARRIVALS_ELSEWHERE:]
         if uids := waiting[:MESSAGES_PER_STEP]:
             at = self.mailbox.moment(self._looked_at.get(name, self.mailbox.last_scan))
-            at = at._replace(newest_date=self._records.newest_date(at.last_scan))
+            at = at._replace(newest_date=self._newest_date(at.last_scan))
             brings_back = self._brings_back and folder.role is Role.JUNK
             may_move = name == INBOX or brings_back
             mails = self._downloader.download(
@@ -136,7 +138,7 @@ class Scanner:
             read = sum(not mail.marks & DELETED for mail in mails)
             if name == INBOX:
                 self._departures.note_taken(uids[-1] + 1 - folder.next_uid, read)
-            if may_move or folder.role is Role.JUNK:
+            if may_move:
                 self._take_sent()
             brings_back = brings_back and not self._departures.are_unexplained()
             arrivals = Arrivals(name, (), at, len(uids) - read, brings_back)
