@@ -40,7 +40,7 @@ def test_a_fault_at_each_imap_command(empty, fault, scale, monkeypatch):
         step = scale({"cut-reply": 3, "stall": 23}.get(fault, 11), 1)
         for at in itertools.count(0, step):
             relay.arm(None, None)
-            missed = rig.receive(make("sly", at, From=f"a@sly{at}.example"), flags=[b"$NotJunk"])
+            missed = rig.receive(make("sly", at, From=f"a@sly{at}.example"), flags=[SEEN])
             filed = rig.receive(make("ham", 100 + at), "Junk")
             sync().stop()
             spam, receipt = (
