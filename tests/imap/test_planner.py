@@ -191,6 +191,9 @@ ARRIVALS = {
         (displaced(BILLS), GONE, BILLS, mail(), Then(BILLS)),
     "a copy of junk is uploaded first":
         (displaced(JUNK), GONE, WORK, mail(), Then("", role=Role.JUNK)),
+    "deleted junk is rescued from a new server's Trash":
+        (displaced(JUNK)._replace(copies=(Copy(TRASH, 1, 0),)), GONE, INBOX, mail(),
+         Then(INBOX, RESCUE)),
     "junked on the new server before we saw it there":
         (displaced(INBOX), GONE, JUNK, mail(), Then(JUNK, SPAM)),
     "our move ended on the old server":
@@ -333,7 +336,7 @@ UNDOINGS = {
 @table(ARRIVALS)
 def test_an_arrival(row):
     before, original, folder, seen, then = row
-    present = {before.folder: {1: original}} if before else {}
+    present = {before.folder or TRASH: {1: original}} if before else {}
     plan = changes.arrived(before, folder, seen, present, AT)
     if then is None:
         assert plan is None

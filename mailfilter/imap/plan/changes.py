@@ -141,7 +141,8 @@ def arrived(
     known = deliveries.noted(remaining._replace(copies=awake), mail.digest)
     if known.awaited == folder and not arrival.is_redelivery:
         return _our_move_done(_with_copy(known, arrival.copy), at)
-    if is_uploaded(known, role) and not (arrival.is_redelivery or (left and role is Role.JUNK)):
+    by_the_user = (left and role is Role.JUNK) or (Role.TRASH in left and known.role is Role.JUNK)
+    if is_uploaded(known, role) and not (arrival.is_redelivery or by_the_user):
         # If it was in Junk, a copy for Junk may be still to come.
         if known.role is Role.JUNK and role is not Role.JUNK and not left:
             return Plan(_with_copy(known, arrival.copy))
