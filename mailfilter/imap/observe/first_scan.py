@@ -1,7 +1,8 @@
 """Get to know the mail that a folder already holds. Nothing here moves a message."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Final
+from typing import Final, NamedTuple
 
 from mailfilter.filter import AccountStore, Lesson, Source
 from mailfilter.filter.batch import batched
@@ -10,10 +11,11 @@ from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.mailbox import Mailbox
 from mailfilter.imap.observe.sample import interleaved, sample, seed_labels
 from mailfilter.imap.plan import changes
-from mailfilter.imap.plan.changes import Fetched
+from mailfilter.imap.plan.changes import Fetched, Moment
+from mailfilter.imap.plan.newcomers import Newcomers
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
-from mailfilter.tracking import INBOX, Folder, Stage
+from mailfilter.tracking import INBOX, Folder, Stage, Tracked
 
 MESSAGES_PER_STEP: Final = 200
 # Older mail is identified in the background, so that its rescue is recognised too.
@@ -21,6 +23,12 @@ INDEXED_ROLES: Final = (Role.JUNK, Role.SORTED, Role.SENT)
 MAX_INDEXED: Final = 20_000
 
 Seed = tuple[float, str, bytes]
+
+
+class _Found(NamedTuple):
+    seeds: list[Seed]
+    if_regular: defaultdict[str, list[Seed]]
+    """By sender, the mail that is unread or deleted."""
 
 
 class FirstScan:
@@ -44,20 +52,26 @@ class FirstScan:
         ]
         if not pending:
             return
-        seeds: list[Seed] = []
-        done = [self._read(folder, seeds) for folder in pending]
+        with self._store.unit_of_work(durable=False):
+            # What has come since the first try is new, however long ago that was.
+            last_scan = mailbox.last_scan or self._store.mailbox.first_try(self._store.clock())
+        found = _Found([], defaultdict(list))
+        done = [self._read(folder, found) for folder in pending]
+        seeds = found.seeds
+        for sender in sorted(self._store.regulars.among(found.if_regular)):
+            seeds += found.if_regular[sender]
         newly_sorting = any(
             folder.role is Role.SORTED and folder.stage is Stage.SEED for folder in pending
         )
-        if newly_sorting and mailbox.folders[INBOX] not in pending:
-            from_inbox: list[Seed] = []
+        if newly_sorting and all(folder.name != INBOX for folder in pending):
+            from_inbox = _Found([], defaultdict(list))
             self._read(mailbox.folders[INBOX]._replace(stage=Stage.SEED), from_inbox)
-            seeds += [seed for seed in from_inbox if seed[1] != "ham"]
+            seeds += [seed for seed in from_inbox.seeds if seed[1] != "ham"]
         self._teach(seeds)
         with self._store.unit_of_work():
             for folder in done:
                 mailbox.save(folder)
-            mailbox.last_scan = mailbox.last_scan or self._store.clock()
+            mailbox.last_scan = last_scan
             mailbox.save_scan_times()
 
     def index_older(self) -> Iterator[None]:
@@ -74,13 +88,13 @@ class FirstScan:
                 group, older = older[-MESSAGES_PER_STEP:], older[:-MESSAGES_PER_STEP]
                 mails = self._download(folder, group)
                 with self._store.unit_of_work(durable=False):
-                    self._recognise(folder, mails, only_unknown=True)
+                    self._recognise(folder, mails, old=True)
                     self._mailbox.save(
                         folder._replace(indexed_from=min(group, default=0), to_index=len(older))
                     )
                 yield
 
-    def _read(self, folder: Folder, seeds: list[Seed]) -> Folder:
+    def _read(self, folder: Folder, found: _Found) -> Folder:
         mailbox = self._mailbox
         session = mailbox.open(folder.name)
         chosen = sample(session, folder.role, mailbox.layout, folder.next_uid, self._store.clock())
@@ -89,45 +103,45 @@ class FirstScan:
                 mailbox.unindexed_until = max(
                     mailbox.unindexed_until, min(mail.date, self._store.clock())
                 )
-        own = self._store.own_addresses
-        next_uid, dates_hold = folder.next_uid, True
+        next_uid = folder.next_uid
+        renumbered = folder.stage is Stage.RECOGNISE and folder.role is Role.INBOX
+        newcomers = Newcomers(self._moment()) if renumbered else None
         for group in batched(chosen.uids, MESSAGES_PER_STEP):
             mails = self._download(folder, group)
             with self._store.unit_of_work(durable=False):
-                if folder.stage is Stage.RECOGNISE and folder.role is Role.INBOX:
-                    # Mail that came since the last scan is still to be judged, unless the
-                    # server has given old mail new dates along with its new UIDs.
+                if newcomers:
                     known = self._store.mailbox.load(mail.digest.identity for mail in mails)
-                    pairs = [(mail, known.get(mail.digest.identity)) for mail in mails]
-                    dates_hold &= all(was.date >= mail.date for mail, was in pairs if was)
-                    came = {
-                        m.uid
-                        for m, was in pairs
-                        if dates_hold and not was and m.date >= int(mailbox.last_scan)
-                    }
+                    came = newcomers.among(mails, known)
                     next_uid = min([next_uid, *came])
                     mails = [mail for mail in mails if mail.uid not in came]
                 self._recognise(folder, mails)
-            if folder.stage is Stage.SEED:
-                seeds += [
-                    (mail.date, label, mail.digest.pack())
-                    for mail in mails
-                    for label in seed_labels(folder.name, mail, mailbox.layout, own)
-                ]
+            if folder.stage is Stage.SEED and folder.role is not Role.SENT:
+                self._gather(folder, mails, found)
         to_index = MAX_INDEXED if folder.role in INDEXED_ROLES and chosen.uids else 0
         indexed_from = min(chosen.uids, default=0)
         return folder._replace(
             next_uid=next_uid, stage=Stage.WATCH, indexed_from=indexed_from, to_index=to_index
         )
 
+    def _moment(self) -> Moment:
+        at = self._mailbox.moment()
+        newest_date = self._store.mailbox.newest_date(at.last_scan)
+        return at._replace(newest_date=newest_date) if newest_date else at
+
+    def _gather(self, folder: Folder, mails: Sequence[Fetched], found: _Found) -> None:
+        for mail in mails:
+            labels = seed_labels(folder.name, mail, self._mailbox.layout, self._store.own_addresses)
+            packed = mail.digest.pack()
+            found.seeds.extend((mail.date, label, packed) for label in labels)
+            if not {"ham", "spam"} & set(labels):
+                found.if_regular[mail.digest.sender].append((mail.date, "ham", packed))
+
     def _download(self, folder: Folder, uids: Sequence[int]) -> list[Fetched]:
         return self._downloader.download(
             self._mailbox.open(folder.name), uids, headers_only=folder.role is Role.SENT
         )
 
-    def _recognise(
-        self, folder: Folder, mails: Sequence[Fetched], *, only_unknown: bool = False
-    ) -> None:
+    def _recognise(self, folder: Folder, mails: Sequence[Fetched], *, old: bool = False) -> None:
         if folder.role is Role.SENT:
             self._store.note_sent([mail.digest for mail in mails])
             return
@@ -136,11 +150,10 @@ class FirstScan:
         plans = []
         for mail in mails:
             identity = mail.digest.identity
-            if not (only_unknown and identity in known):
-                message = changes.recognised(known.get(identity), folder.name, mail, at)
-                # Each copy is checked at every sweep, which is too much for a whole old folder.
-                known[identity] = message._replace(copies=()) if only_unknown else message
-                plans.append(changes.Plan(known[identity]))
+            recognise = changes.indexed if old else changes.recognised
+            if message := recognise(known.get(identity), folder.name, mail, at):
+                known[identity] = message
+                plans.append(changes.Plan(message))
         self._applier.commit(plans, {mail.digest.identity: mail.digest for mail in mails})
 
     def _teach(self, seeds: Sequence[Seed]) -> None:
@@ -150,17 +163,20 @@ class FirstScan:
                     (Digest.unpack(packed), Lesson(label, Source.SEED)) for label, packed in group
                 ]
                 places = self._store.mailbox.load(digest.identity for digest, _ in lessons)
+                judged_spam = self._store.judged_spam(places)
                 self._store.teach(
                     [
                         (digest, lesson)
                         for digest, lesson in lessons
-                        if self._is_fair_seed(digest, lesson.label, places[digest.identity].role)
+                        if digest.identity not in judged_spam
+                        and self._is_fair_seed(digest, lesson.label, places[digest.identity])
                     ],
                     bulk=True,
                 )
         self._store.settle()
 
-    def _is_fair_seed(self, digest: Digest, label: str, role: Role) -> bool:
+    def _is_fair_seed(self, digest: Digest, label: str, message: Tracked) -> bool:
+        """Mail that we have watched before, on another server, has taught what it had to."""
         if label == "spam":
-            return not self._store.is_protected(digest)
-        return role is not Role.JUNK
+            return not (message.moved or message.filed_in or self._store.is_protected(digest))
+        return message.role is not Role.JUNK and not message.tidied
