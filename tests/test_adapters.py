@@ -71,6 +71,24 @@ def test_idle_keeps_news_that_comes_before_the_go_ahead_and_can_be_ended():
         assert client.idle_done()[0] == b"ended"
 
 
+@pytest.mark.parametrize("news", ["", "\r\n* 3 EXISTS"])
+def test_imaplib_shows_what_it_has_read_ahead(news):
+    with scripted_imap(IDLE=f"+ idling{news}", DONE="TAG OK ended") as client:
+        assert client.has_capability("IDLE")
+        imapclient_adapter.start_idle(client)
+        assert imapclient_adapter.has_unread_data(client) == bool(news)
+        assert (client.socket().gettimeout(), client.idle_done()[0]) == (10, b"ended")
+
+
+def test_list_status_reads_every_form_of_a_folder_s_name():
+    names = ["2026", '"Entw&APw-rfe"', '{3}\r\na"b']
+    lines = "".join(f'* LIST () "/" {name}\r\n* STATUS {name} (UIDNEXT 7)\r\n' for name in names)
+    with scripted_imap(LIST=f"{lines}TAG OK done") as client:
+        found = imapclient_adapter.list_status(client, ["UIDNEXT"])
+        assert found == {name: {b"UIDNEXT": 7} for name in ("2026", "Entwürfe", 'a"b')}
+        assert not {"LIST", "STATUS"} & imapclient_adapter.untagged_responses(client).keys()
+
+
 def test_a_refused_idle_raises():
     with (
         scripted_imap(IDLE="TAG NO not now") as client,

@@ -15,11 +15,10 @@ from mailfilter.config.settings import DEFAULT_USER, Account, Endpoint, Proxy, S
 from mailfilter.daemon.lock_and_status import running_daemon
 from mailfilter.errors import ConfigError, MailfilterError, ServerError, StoreError
 from mailfilter.filter import Filter
-from mailfilter.imap.inspection import describe, inspecting
-from mailfilter.imap.observe.mailbox import check_action
+from mailfilter.imap.inspection import describe
+from mailfilter.imap.rehearsal import rehearse
 from mailfilter.listening import listen
 from mailfilter.proxy.next_hop import GREETING, NextHop
-from mailfilter.tracking import INBOX
 
 
 @click.command()
@@ -57,7 +56,7 @@ def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callab
     yield "store", partial(_store, settings)
     yield "authentication", partial(_authentication, settings)
     for account in settings.account:
-        yield f"account {account.name}", partial(_account, account)
+        yield f"account {account.name}", partial(_account, settings, account)
     for key, listener in (("proxy", settings.proxy), ("spamd", settings.spamd)):
         if listener:
             yield key, partial(_listener, listener.listen, f"{key}.listen", settings.state_dir)
@@ -112,17 +111,14 @@ def _authentication(settings: Settings) -> str:
     return "; ".join(findings)
 
 
-def _account(account: Account) -> str:
-    with inspecting(account) as (session, layout):
-        session.select(INBOX, writable=True)
-        check_action(account, session)
-        if layout.junk:
-            session.select(layout.junk)
-        lacking = [name for name in ("IDLE", "MOVE", "UIDPLUS") if not session.can(name)]
-    without = (
-        f"; the server lacks {', '.join(lacking)}, which is slower but safe" if lacking else ""
-    )
-    return f"logged in; {'; '.join(describe(layout))}{without}"
+def _account(settings: Settings, account: Account) -> str:
+    layout, unreachable, lacking = rehearse(settings, account)
+    findings = ["logged in, read mail and can watch", *describe(layout)]
+    if unreachable:
+        findings.append(f"left out, since they cannot be opened: {', '.join(unreachable)}")
+    if lacking:
+        findings.append(f"the server lacks {', '.join(lacking)}, which is slower but safe")
+    return "; ".join(findings)
 
 
 def _listener(endpoint: Endpoint, key: str, state_dir: Path) -> str:

@@ -13,7 +13,8 @@ from mailfilter.filter.batch import batched
 from mailfilter.imap.plan import intents
 from mailfilter.imap.plan.changes import Fetched, Plan
 from mailfilter.imap.plan.roles import Layout
-from mailfilter.imap.session import JUNK_KEYWORD, Session, is_refusal
+from mailfilter.imap.refusals import is_refusal
+from mailfilter.imap.session import JUNK_KEYWORD, Session
 from mailfilter.message.digest import Digest
 from mailfilter.text import printable
 from mailfilter.tracking import Intent, Tracked

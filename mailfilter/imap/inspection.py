@@ -1,4 +1,4 @@
-"""Look at an account without changing it, for `init` and `doctor`."""
+"""Look at an account without changing it, for `init`."""
 
 import time
 from collections.abc import Iterator
@@ -8,12 +8,16 @@ from imapclient.exceptions import IMAPClientError
 
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
-from mailfilter.imap.observe.download import Downloader
+from mailfilter.filter.batch import batched
+from mailfilter.imap.observe.download import MESSAGES_PER_FETCH, Downloader
 from mailfilter.imap.observe.sample import interleaved, sample, seed_labels
+from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.plan.roles import Layout, lay_out
+from mailfilter.imap.refusals import describe_failure, is_hang_up, is_throttling
 from mailfilter.imap.session import Session
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
+from mailfilter.text import printable
 
 
 @contextmanager
@@ -22,7 +26,7 @@ def inspecting(account: Account, secret: str | None = None) -> Iterator[tuple[Se
         with closing(Session(account, secret)) as session:
             yield session, lay_out(session.list_folders(), account)
     except (IMAPClientError, OSError) as error:
-        raise ServerError(f"the connection to {account.host} failed: {error}") from None
+        raise ServerError(printable(describe_failure(error, account.host))) from None
 
 
 def recent_mail(session: Session, layout: Layout, account: Account) -> list[tuple[str, Digest]]:
@@ -31,13 +35,32 @@ def recent_mail(session: Session, layout: Layout, account: Account) -> list[tupl
     found = {}
     for folder, role in sorted(layout.roles.items(), key=lambda item: item[1] is Role.JUNK):
         if role not in (Role.TRASH, Role.SENT):
-            session.select(folder)
-            for mail in downloader.download(
-                session, sample(session, role, layout, 2**32, time.time()).uids
-            ):
+            for mail in _what_comes(session, downloader, folder, layout):
                 for label in seed_labels(folder, mail, layout, account.addresses)[:1]:
                     found[mail.digest.identity] = (mail.date, label, mail.digest)
     return interleaved(list(found.values()))
+
+
+def _what_comes(
+    session: Session, downloader: Downloader, folder: str, layout: Layout
+) -> Iterator[Fetched]:
+    """This is only a preview, so a folder or a message that fails is left for the daemon."""
+    uids: list[int] = []
+    with _passing_refusal():
+        session.select(folder)
+        uids = sample(session, layout.roles[folder], layout, 2**32, time.time()).uids
+    for group in batched(uids, MESSAGES_PER_FETCH):
+        with _passing_refusal():
+            yield from downloader.download(session, group)
+
+
+@contextmanager
+def _passing_refusal() -> Iterator[None]:
+    try:
+        yield
+    except IMAPClientError as error:
+        if is_hang_up(error) or is_throttling(error):
+            raise
 
 
 def describe(layout: Layout) -> list[str]:

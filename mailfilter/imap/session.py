@@ -5,23 +5,20 @@ copy. Failures are IMAPClientError (the server said no), or its subclass IMAPCli
 OSError (the connection is unusable).
 """
 
-import socket
-import ssl
-from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, Final
 
-from imapclient import IMAPClient
-from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
-from mailfilter.config.credentials import read_secret, tls_context
+from mailfilter.config.credentials import read_secret
 from mailfilter.config.settings import Account
-from mailfilter.errors import ServerError
 from mailfilter.imap import imapclient_adapter
+from mailfilter.imap.login import logged_in
 from mailfilter.imap.plan.roles import Listed
+from mailfilter.imap.refusals import is_refusal, is_throttling
 from mailfilter.message.framing import READ_LIMIT
-from mailfilter.text import printable
 from mailfilter.tracking import DELETED, ENDORSED, INBOX, NOT_JUNK, SEEN
 
 SILENCE_SECONDS: Final = 45.0
@@ -35,21 +32,8 @@ _MARKS: Final = {
     b"$notjunk": NOT_JUNK,
     b"\\deleted": DELETED,
 }
-_TRY_LATER: Final = ("[UNAVAILABLE]", "[LIMIT]", "[INUSE]", "[THROTTLED]")
 
-
-class LoginRefused(ServerError):
-    """Trying again soon could lock the account."""
-
-
-def is_refusal(error: Exception) -> bool:
-    """The server turned down this one command for good, and the connection is fine."""
-    lasting = not any(code in str(error) for code in _TRY_LATER)
-    return (
-        isinstance(error, IMAPClientError)
-        and not isinstance(error, IMAPClientAbortError)
-        and lasting
-    )
+FolderStatus = dict[bytes, int]
 
 
 class Session:
@@ -62,16 +46,9 @@ class Session:
         self.selected: str | None = None
         self._writable = False
         self._selection: dict[bytes, Any] = {}
-        secret = secret or read_secret(account)
-        try:
-            self._client = _connect(account)
-        except (OSError, IMAPClientError) as error:
-            raise ServerError(_cannot_connect(account, error)) from None
-        try:
-            _log_in(self._client, account, secret)
-        except BaseException:
-            self.close()
-            raise
+        self._refused: set[str] = set()
+        self._highest_uids: dict[tuple[str, int], int] = {}
+        self._client = logged_in(account, secret or read_secret(account), SILENCE_SECONDS)
 
     def close(self) -> None:
         """Hang up. LOGOUT would wait on a server that may be silent."""
@@ -82,7 +59,12 @@ class Session:
         return int(self._client.socket().fileno())
 
     def can(self, capability: str) -> bool:
-        return bool(self._client.has_capability(capability))
+        return capability not in self._refused and bool(self._client.has_capability(capability))
+
+    @property
+    def validity(self) -> int:
+        """Of the selected folder."""
+        return int(self._selection[b"UIDVALIDITY"])
 
     def list_folders(self) -> list[Listed]:
         """The user's own. Mail in shared folders is not theirs to learn from."""
@@ -107,13 +89,27 @@ class Session:
         with suppress(IMAPClientError):
             self._client.subscribe_folder(path)
 
-    def status(self, folder: str) -> dict[bytes, int]:
+    def status(self, folder: str) -> FolderStatus:
         """It differs whenever the folder's mail does, flags aside on servers without CONDSTORE."""
         self._beat()
-        items = ["UIDVALIDITY", "UIDNEXT", "MESSAGES", "UNSEEN"] + ["HIGHESTMODSEQ"] * self.can(
-            "CONDSTORE"
-        )
-        return dict(self._client.folder_status(folder, items))
+        status = dict(self._client.folder_status(folder, self._status_items))
+        if not _is_complete(status):
+            status |= self._status_from_inside(folder)
+        return status
+
+    def statuses(self) -> dict[str, FolderStatus]:
+        """Of as many folders as the server will tell of in one reply (RFC 5819), perhaps none."""
+        if not self.can("LIST-STATUS"):
+            return {}
+        self._beat()
+        try:
+            found = imapclient_adapter.list_status(self._client, self._status_items)
+        except IMAPClientError as error:
+            # One broken folder can fail the whole command, so each is then asked by itself.
+            if isinstance(error, IMAPClientAbortError) or is_throttling(error):
+                raise
+            return {}
+        return {name: status for name, status in found.items() if _is_complete(status)}
 
     def select(self, folder: str, *, writable: bool = False) -> int:
         """Returns the folder's UIDVALIDITY."""
@@ -122,7 +118,18 @@ class Session:
             self.selected = None
             self._selection = self._client.select_folder(folder, readonly=not writable)
             self.selected, self._writable = folder, writable
-        return int(self._selection[b"UIDVALIDITY"])
+        return self.validity
+
+    @contextmanager
+    def visiting(self) -> Iterator[None]:
+        """Select other folders for a while. After a failure, the connection is to be dropped."""
+        home, validity, writable = self.selected, self.validity, self._writable
+        yield
+        if home and (self.selected != home or self._writable != writable):
+            if self.select(home, writable=writable) != validity:
+                raise IMAPClientAbortError(f"the UIDVALIDITY of {home} changed")
+            # We were not there to hear of changes.
+            self._changed = True
 
     def release(self) -> None:
         """Leave the folder, since STATUS may be stale for a selected one. CLOSE would expunge."""
@@ -140,7 +147,13 @@ class Session:
 
     def search(self, criteria: str) -> list[int]:
         self._beat()
-        return sorted(self._client.search(criteria.split()))
+        try:
+            return sorted(self._client.search(criteria.split()))
+        except IMAPClientError as error:
+            # Proton Bridge's answer when the folder is empty.
+            if criteria.startswith("UID ") and str(error).endswith("no such message"):
+                return []
+            raise
 
     def uids_from(self, first: int) -> list[int]:
         # Dovecot leaves out a message that it has not yet told us of. And n:* always
@@ -216,8 +229,14 @@ class Session:
 
     def start_idle(self) -> bool:
         """Returns whether to wait for `fileno()` to be readable, rather than end it at once."""
-        imapclient_adapter.start_idle(self._client)
-        return not self.has_news()
+        try:
+            imapclient_adapter.start_idle(self._client)
+        except IMAPClientError as error:
+            if not is_refusal(error):
+                raise
+            self._refused.add("IDLE")
+            return False
+        return not (self.has_news() or imapclient_adapter.has_unread_data(self._client))
 
     def poll(self) -> None:
         """Let the server tell its news."""
@@ -230,13 +249,33 @@ class Session:
         return self._changed or "EXISTS" in self._untagged
 
     def end_idle(self) -> None:
-        self._client.idle_done()
+        if self.can("IDLE"):
+            self._client.idle_done()
 
     def take_changes(self) -> bool:
         """Whether the server has told of removed mail or changed flags since the last call."""
         self._note_changes()
         changed, self._changed = self._changed, False
         return changed
+
+    def _status_from_inside(self, folder: str) -> FolderStatus:
+        """NetEase tells UIDNEXT neither in STATUS nor in SELECT. The last UID does as well."""
+        self.selected = None
+        key = (folder, self.select(folder))
+        status = {b"UIDVALIDITY": self.validity, b"MESSAGES": self._selection[b"EXISTS"]}
+        highest = self._highest_uids.get(key, 0)
+        if status[b"MESSAGES"] and not self._selection.get(b"UIDNEXT"):
+            highest = self._highest_uids[key] = max(
+                [highest, *self.search(f"UID {max(highest, 1)}:*")]
+            )
+        status[b"UIDNEXT"] = self._selection.get(b"UIDNEXT") or highest + 1
+        self.release()
+        return status
+
+    @property
+    def _status_items(self) -> list[str]:
+        items = ["UIDVALIDITY", "UIDNEXT", "MESSAGES", "UNSEEN"]
+        return items + ["HIGHESTMODSEQ"] * self.can("CONDSTORE")
 
     @cached_property
     def _namespaces(self) -> Any:
@@ -253,69 +292,5 @@ class Session:
             del self._untagged[name]
 
 
-def _connect(account: Account) -> Any:
-    context = None if account.security == "none" else tls_context(account.ca_file)
-    client = IMAPClient(
-        account.host,
-        account.port,
-        ssl=account.security == "tls",
-        ssl_context=context,
-        timeout=SILENCE_SECONDS,
-    )
-    # IMAPClient sends a SEARCH in two writes, and the second would wait 40 ms for an ACK.
-    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    client.normalise_times = False
-    imapclient_adapter.stop_logging(client)
-    if account.security == "starttls":
-        try:
-            client.starttls(context)
-        except BaseException:
-            with suppress(OSError):
-                client.shutdown()
-            raise
-    return client
-
-
-def _log_in(client: Any, account: Account, secret: str) -> None:
-    try:
-        if not account.oauth2_token_command:
-            plain = not (account.username + secret).isascii() or client.has_capability(
-                "LOGINDISABLED"
-            )
-            (client.plain_login if plain else client.login)(account.username, secret)
-        elif client.has_capability("AUTH=OAUTHBEARER") and not client.has_capability(
-            "AUTH=XOAUTH2"
-        ):
-            client.oauthbearer_login(account.username, secret)
-        else:
-            client.oauth2_login(account.username, secret)
-    except LoginError as error:
-        reply = printable(str(error).replace(secret, "***").removeprefix("b'").removesuffix("'"))[
-            :200
-        ]
-        if isinstance(error.__context__, IMAPClientAbortError) or not is_refusal(error):
-            raise ServerError(
-                f"{account.host} could not log {account.username} in just now: {reply}"
-            ) from None
-        what = (
-            "token"
-            if account.oauth2_token_command
-            else "password (many providers need an app password)"
-        )
-        raise LoginRefused(
-            f"{account.host} refused the login of {account.username}: check the username and"
-            f" {what}. It said: {reply}"
-        ) from None
-
-
-def _cannot_connect(account: Account, error: Exception) -> str:
-    server = f"{account.host} port {account.port}"
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return (
-            f"the certificate of {server} is not trusted ({error.verify_message}): check host, or"
-            " for a private certificate set ca_file"
-        )
-    if isinstance(error, ssl.SSLError) and "WRONG_VERSION" in str(error):
-        return f'{server} does not speak TLS at once: use port 993, or security = "starttls"'
-    cause = getattr(error, "strerror", None) or error
-    return f"cannot connect to {server} ({printable(str(cause))}): check host, port and security"
+def _is_complete(status: FolderStatus) -> bool:
+    return bool(status.get(b"UIDNEXT")) and {b"UIDVALIDITY", b"MESSAGES"} <= status.keys()

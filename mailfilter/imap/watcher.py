@@ -5,6 +5,7 @@ again from what the store remembers. It never spins, and other accounts are not 
 """
 
 import logging
+import re
 import selectors
 import socket
 import threading
@@ -21,7 +22,14 @@ from mailfilter.filter import Filter
 from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.mailbox import FoldersChanged
 from mailfilter.imap.observe.scanner import PAUSE_SECONDS, Scanner
-from mailfilter.imap.session import LoginRefused, Session
+from mailfilter.imap.refusals import (
+    LoginRefused,
+    ServerBusy,
+    describe_failure,
+    is_busy,
+    suggested_wait,
+)
+from mailfilter.imap.session import Session
 from mailfilter.text import printable
 
 # IDLE is only a hint, and a dead connection looks like a quiet one until we write to it. So each
@@ -36,8 +44,13 @@ BACKGROUND_SLICE: Final = 0.1
 
 FIRST_RETRY: Final = 0.5
 LAST_RETRY: Final = 60.0
+FIRST_BUSY_RETRY: Final = 2.0
+LAST_BUSY_RETRY: Final = 300.0
 FIRST_LOGIN_RETRY: Final = 60.0
 LAST_LOGIN_RETRY: Final = 1800.0
+
+_DIGITS: Final = re.compile(r"[\d.]+")
+_EXPECTED: Final = (MailfilterError, IMAPClientError, OSError)
 
 log: Final = logging.getLogger(__name__)
 
@@ -58,6 +71,7 @@ class Watcher:
         self._filter, self._on_change = filter_, on_change
         self._downloader = Downloader(account.name, filter_.account_store(account).as_known)
         self._failures = 0
+        self._logged_cause = ""
         self._stopping = threading.Event()
         self._stop_receiver, self._stop_sender = socket.socketpair()
         self._thread = threading.Thread(target=self._run, name=f"imap {account.name}", daemon=True)
@@ -87,7 +101,9 @@ class Watcher:
     def _watch(self, scanner: Scanner) -> None:
         if not scanner.mailbox.last_scan:
             self._report(Status("seeding"))
+        self._downloader.start_keeping()
         scanner.first_scan.take()
+        self._downloader.stop_keeping()
         if self.status.state != "error":
             self._report(Status("catching up"))
         survey: Iterator[None] | None = None
@@ -104,6 +120,7 @@ class Watcher:
                 if _advance(survey):
                     continue
                 survey, indexing, self._failures = None, scanner.first_scan.index_older(), 0
+                self._logged_cause = ""
                 self._report(Status("watching", scanner.applier.trouble))
                 survey_at = min(survey_at, time.monotonic() + _until_next_survey(scanner))
             if indexing is not None and _advance(indexing):
@@ -117,7 +134,7 @@ class Watcher:
         sessions = (scanner.mailbox.inbox, scanner.mailbox.junk)
         pause = WAIT_AFTER_NEWS if lively else LONGEST_WAIT
         while not any(s.has_news() for s in sessions) and (left := until - time.monotonic()) > 0:
-            if sessions[0].can("IDLE"):
+            if all(session.can("IDLE") for session in sessions):
                 self._idle(sessions, min(left, pause))
                 pause = LONGEST_WAIT
             else:
@@ -139,26 +156,14 @@ class Watcher:
     def _back_off(self, error: Exception) -> None:
         if self._stopping.is_set():
             return
-        expected = isinstance(error, MailfilterError | IMAPClientError | OSError)
-        if isinstance(error, MailfilterError | FoldersChanged):
-            cause = str(error)
-        elif isinstance(error, TimeoutError):
-            cause = f"{self.account.host} stopped answering"
-        else:
-            cause = f"{'the connection failed' if expected else type(error).__name__}: {error}"
-        first, last = (
-            (FIRST_LOGIN_RETRY, LAST_LOGIN_RETRY)
-            if isinstance(error, LoginRefused)
-            else (FIRST_RETRY, LAST_RETRY)
-        )
-        # A server that is restarting is soon back, so the first few tries stay close together.
-        delay = min(first * 1.6 ** min(self._failures, 30), last)
+        delay = retry_delay(error, self._failures)
         self._failures += 1
-        status = Status("error", printable(cause))
-        if status != self.status:
-            log.error(
-                "%s: %s", self.account.name, status.detail, exc_info=None if expected else error
-            )
+        status = Status("error", printable(_cause(error, self.account.host)))
+        # Replies differ by their timings and suggested waits.
+        if (cause := _DIGITS.sub("", status.detail)) != self._logged_cause:
+            self._logged_cause = cause
+            trace = None if isinstance(error, _EXPECTED) else error
+            log.error("%s: %s", self.account.name, status.detail, exc_info=trace)
         self._report(status)
         until = time.monotonic() + delay
         while (left := until - time.monotonic()) > 0 and not self._stopping.wait(
@@ -181,6 +186,25 @@ class Watcher:
 
 class _Stopped(BaseException):
     """Unwinds the thread between two IMAP commands."""
+
+
+def retry_delay(error: Exception, earlier_failures: int) -> float:
+    if isinstance(error, LoginRefused):
+        first, last = FIRST_LOGIN_RETRY, LAST_LOGIN_RETRY
+    elif isinstance(error, ServerBusy | IMAPClientError) and is_busy(error):
+        first, last = FIRST_BUSY_RETRY, LAST_BUSY_RETRY
+    else:
+        first, last = FIRST_RETRY, LAST_RETRY
+    # A server that is restarting is soon back, so the first few tries stay close together.
+    return max(min(first * 1.6 ** min(earlier_failures, 30), last), suggested_wait(error))
+
+
+def _cause(error: Exception, host: str) -> str:
+    if isinstance(error, MailfilterError | FoldersChanged):
+        return str(error)
+    if isinstance(error, _EXPECTED):
+        return describe_failure(error, host)
+    return f"{type(error).__name__}: {error}"
 
 
 def _until_next_survey(scanner: Scanner) -> float:

@@ -83,7 +83,20 @@ KNOWN_NAMES: Final = {
         Role.ARCHIVE: "archive|archives|archiv|archivo|archivio|archief|arquivo|архив|归档",
     }.items()
 }
-_BY_NAME: Final = {name: role for role, names in KNOWN_NAMES.items() for name in names}
+# Exchange lists these among the mail folders, and fills them with stubs and its own logs.
+_NOT_MAIL: Final = frozenset(
+    plain_name(
+        "calendar|contacts|suggested contacts|tasks|sync issues|kalender|kontakte|aufgaben"
+        "|synchronisierungsprobleme|calendrier|tâches|problèmes de synchronisation|calendario"
+        "|contactos|tareas|problemas de sincronización|contatti|attività"
+        "|problemi di sincronizzazione|contactpersonen|taken|synchronisatieproblemen|calendário"
+        "|contatos|tarefas|problemas de sincronização|календарь|контакты|задачи"
+        "|ошибки синхронизации|日历|联系人|任务|同步问题|予定表|連絡先|タスク|同期の問題"
+    ).split("|")
+)
+_BY_NAME: Final = dict.fromkeys(_NOT_MAIL, Role.DRAFTS) | {
+    name: role for role, names in KNOWN_NAMES.items() for name in names
+}
 _MODIFIED_UTF_7: Final = re.compile(r"&([A-Za-z0-9+,]*)-")
 
 NOT_WANTED_MAIL: Final = frozenset({Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS})
@@ -92,6 +105,11 @@ NOT_WANTED_MAIL: Final = frozenset({Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFT
 def role_by_name(name: str) -> Role | None:
     """`name` is one level of a folder's path."""
     return _BY_NAME.get(plain_name(name))
+
+
+def is_not_mail(name: str) -> bool:
+    """Such a folder has the role of Drafts: it is left alone."""
+    return plain_name(name) in _NOT_MAIL
 
 
 def name_on_disk(file_name: str) -> str:

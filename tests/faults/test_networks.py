@@ -1,23 +1,22 @@
 import itertools
 
 import pytest
-from imapclient.exceptions import IMAPClientError
 
 from demo.mail import make
 from demo.server import wait_for
-from mailfilter.errors import ServerError
 from mailfilter.imap import session, watcher
 from tests.support.dovecot import Dovecot
 from tests.support.hop import Client
 from tests.support.person import SEEN, Person
 from tests.support.programs import free_port
-from tests.support.relay import Relay
+from tests.support.relay import REFUSALS, ImapRelay, Relay
 from tests.support.rig import Rig, teach_basics
+from tests.support.running import persevere
 
 FAULTS = ["cut", "cut-reply", "stall", "split"]
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", [*FAULTS, *REFUSALS])
 def test_a_fault_at_each_imap_command(empty, fault, scale, monkeypatch):
     """Each round has a spam to move, a receipt to sort, a drag to Junk and a rescue."""
     monkeypatch.setattr(session, "SILENCE_SECONDS", 0.4 if fault == "stall" else 45)
@@ -27,14 +26,9 @@ def test_a_fault_at_each_imap_command(empty, fault, scale, monkeypatch):
         rig.receive(make("receipt", number), "Receipts", [SEEN], days_old=5)
 
     def sync():
-        for _ in range(5):
-            try:
-                return rig.sync()
-            except (IMAPClientError, OSError, ServerError):
-                rig.stop()
-        raise AssertionError("it never recovered")
+        return persevere(rig)
 
-    with Relay(rig.server.port) as relay:
+    with (ImapRelay if fault in REFUSALS else Relay)(rig.server.port) as relay:
         rig.configure(port=relay.port, sort_folders=["Receipts"])
         sync()
         step = scale({"cut-reply": 3, "stall": 23}.get(fault, 11), 1)

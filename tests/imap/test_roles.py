@@ -56,3 +56,11 @@ def test_settings_name_folders_with_or_without_their_prefix():
         {"INBOX": "inbox", "INBOX/Bills": "Bills"},
         ["News"],
     )
+
+
+def test_folders_that_hold_no_mail_are_left_out_but_not_their_namesakes():
+    exchange = ("Calendar", "Calendar/Birthdays", "Kontakte", "Tasks", "Sync Issues/Conflicts")
+    found = layout("INBOX", "Sync Issues", *exchange, "Work/Tasks", "INBOX/Contacts")
+    assert set(found.roles) == {"INBOX", "Work/Tasks", "INBOX/Contacts"}
+    assert set(layout("INBOX", "INBOX/Contacts").roles) == {"INBOX"}
+    assert layout("Tasks", sort_folders=("Tasks",)).roles["Tasks"] == "sorted"

@@ -7,7 +7,9 @@ from mailfilter.imap.observe.mailbox import FoldersChanged
 from mailfilter.imap.session import Session
 from tests.support.dovecot import Dovecot, mailboxes
 from tests.support.person import DELETED, SEEN
+from tests.support.relay import ImapRelay
 from tests.support.rig import Rig
+from tests.support.running import persevere
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +34,36 @@ def test_junk_is_found_by_name(unflagged, tmp_path, name):
 def test_junk_is_created_only_when_there_is_none(unflagged, tmp_path):
     with Rig(unflagged, tmp_path) as rig:
         assert sorted(rig.sync().folders()) == ["INBOX", "INBOX.Junk"]
+        assert [name for _, _, name in rig.client.list_sub_folders()] == ["INBOX.Junk"]
+
+
+def test_junkmail_is_seeded_as_spam_and_never_as_ham(unflagged, tmp_path):
+    with Rig(unflagged, tmp_path) as rig:
+        rig.client.create_folder("INBOX.junkmail")
+        read_spam = rig.receive(make("spam", 1), "INBOX.junkmail", [SEEN], days_old=10)
+        assert rig.sync().lesson(read_spam) == ("spam", "seed")
+        assert sorted(rig.folders()) == ["INBOX", "INBOX.junkmail"]
+
+
+@pytest.mark.parametrize("trash", ["INBOX.Rubbish", "INBOX.Bin"])
+def test_deleting_spam_into_an_unflagged_trash_is_no_rescue(unflagged, tmp_path, trash):
+    with Rig(unflagged, tmp_path) as rig:
+        for folder in ("INBOX.Junk", trash):
+            rig.client.create_folder(folder)
+        spam = rig.seed(junk="INBOX.Junk").sync().deliver(make("spam", 100))
+        rig.move(spam, "INBOX.Junk", trash)
+        assert rig.lesson(spam) == ("spam", "kept")
+
+
+def test_calendars_contacts_tasks_and_sync_issues_are_never_opened(dovecot, tmp_path):
+    folders = ["Calendar", "Calendar/Birthdays", "Contacts", "Tasks", "Sync Issues"]
+    with Rig(dovecot, tmp_path) as rig, ImapRelay(dovecot.port) as relay:
+        for number, folder in enumerate(folders):
+            rig.client.create_folder(folder)
+            rig.receive(make("ham", number), folder, [SEEN], days_old=10)
+        rig.configure(port=relay.port)
+        assert rig.sync().held() == (0, 0)
+        assert {command.folder for command in relay.commands}.isdisjoint(folders)
 
 
 def test_a_setting_overrides_the_flag(rig):
@@ -124,11 +156,7 @@ def test_a_message_that_cannot_be_read_is_logged_once_and_the_rest_carry_on(rig,
     for path in rig.server.maildir(rig.username).glob("[cn]*/*"):
         if b"unreadable" in path.read_bytes():
             path.chmod(0)
-    for _ in range(5):
-        try:
-            rig.sync()
-        except IMAPClientAbortError:
-            rig.stop()
+    persevere(rig)
     assert rig.uids(spam, "Junk")
     assert caplog.text.count("skipping UID") == 1
 

@@ -76,7 +76,7 @@ class Installation:
         )
         result.out, result.err = result.stdout.decode(errors="replace"), result.stderr.decode()
         assert "Traceback" not in result.err, result.err
-        assert status in (None, result.returncode), result.err
+        assert status in (None, result.returncode), result.err or result.out
         return result
 
     def json(self, *arguments, **options):

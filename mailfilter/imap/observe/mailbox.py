@@ -1,25 +1,31 @@
 """An account's three connections, and its folders as the server and the store have them."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack
 from typing import Final
 
-from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
+from imapclient.exceptions import IMAPClientAbortError
 
 from mailfilter.config.credentials import read_secret
 from mailfilter.config.settings import Account
 from mailfilter.errors import ConfigError, ServerError
 from mailfilter.filter import AccountStore
+from mailfilter.imap.observe.census import Census
 from mailfilter.imap.plan.changes import Moment
 from mailfilter.imap.plan.roles import Layout, lay_out
-from mailfilter.imap.session import Session, is_refusal
+from mailfilter.imap.refusals import LoginRefused, ServerBusy
+from mailfilter.imap.session import FolderStatus, Session
 from mailfilter.message.folders import Role
 from mailfilter.text import printable
 from mailfilter.tracking import INBOX, Folder, Stage
 
 # A folder that appears with more than this was renamed or imported, not just made by the user.
 NEW_FOLDER_MESSAGES: Final = 500
+# Of a folder that the first scan could not open. No server may give this UIDVALIDITY.
+_UNKNOWN_VALIDITY: Final = 0
+
+Connect = Callable[[Account, str, Callable[[], None]], Session]
 
 log: Final = logging.getLogger(__name__)
 
@@ -36,22 +42,38 @@ def check_action(account: Account, inbox: Session) -> None:
 
 
 class Mailbox:
-    def __init__(self, store: AccountStore, account: Account, beat: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        store: AccountStore,
+        account: Account,
+        beat: Callable[[], None],
+        connect: Connect = Session,
+    ) -> None:
         self._store, self._account = store, account
-        self._opened: set[str] = set()
         with ExitStack() as opened:
             secret = read_secret(account)
-            sessions = []
+            sessions: list[Session] = []
             for _ in range(3):
-                sessions.append(Session(account, secret, beat))
+                try:
+                    sessions.append(connect(account, secret, beat))
+                except LoginRefused as error:
+                    if not sessions:
+                        raise
+                    raise ServerBusy(
+                        f"{account.host} took the login, but allows only {len(sessions)} of the"
+                        f" 3 connections that are needed. It said: {error.reply}"
+                    ) from None
                 opened.callback(sessions[-1].close)
             # The first two stay in the inbox and in Junk, since IDLE watches only one folder.
             self.inbox, self.junk, self.roaming = sessions
+            self._census = Census(self.roaming, account.name)
             with store.unit_of_work(durable=False):
                 self.last_scan, self.unindexed_until = self._store.mailbox.scan_times()
                 self.folders = self._store.mailbox.folders()
             self.layout = self._lay_out()
-            self.statuses = self._reconcile()
+            self.statuses = self._first_statuses()
+            """Of the folders that can be opened. Before a survey, only of the urgent ones."""
+            self._reconcile()
             check_action(account, self.open(INBOX))
             self.close = opened.pop_all().close
 
@@ -80,12 +102,33 @@ class Mailbox:
     def save_scan_times(self) -> None:
         self._store.mailbox.save_scan_times(self.last_scan, self.unindexed_until)
 
-    def refresh_folders(self) -> None:
-        """Notice folders that came, went or changed, and take each one's `statuses`."""
-        self.roaming.release()
+    def reachable(self, names: Iterable[str]) -> list[str]:
+        """Those that can be opened and still have the UIDs that we know."""
+        known = [name for name in names if name in self.folders]
+        uncounted = [name for name in known if name not in self.statuses]
+        statuses = self.statuses | self._count(uncounted)
+        return [
+            name
+            for name in known
+            if name in statuses and statuses[name][b"UIDVALIDITY"] == self.folders[name].validity
+        ]
+
+    def refresh_folders(self) -> Iterator[None]:
+        """Notice folders that came, went or changed, and take each one's `statuses`.
+
+        Yields between steps, during which the mailbox is as it was before.
+        """
         junk, watched = self.junk_folder, self._watched_validities()
-        self.layout = self._lay_out()
-        self.statuses = self._reconcile()
+        self.roaming.release()
+        layout = self._lay_out()
+        statuses: dict[str, FolderStatus] = {}
+        yield
+        for name, status in self._census.take(layout.roles, (INBOX, layout.junk)):
+            if status:
+                statuses[name] = status
+            yield
+        self.layout, self.statuses = layout, statuses
+        self._reconcile()
         if self.junk_folder != junk or self._watched_validities() != watched:
             raise FoldersChanged("the inbox or Junk was renamed or replaced")
 
@@ -106,34 +149,56 @@ class Mailbox:
             )
         return layout
 
-    def _reconcile(self) -> dict[str, dict[bytes, int]]:
-        statuses = {}
-        for name in self.layout.roles:
-            try:
-                status = self.roaming.status(name)
-                # Some folders can be counted but not opened, and must not stop the rest.
-                if name not in self._opened and name not in (INBOX, self.layout.junk):
-                    self.roaming.select(name)
-                    self.roaming.release()
-                    self._opened.add(name)
-                statuses[name] = status
-            except IMAPClientError as error:
-                if not is_refusal(error) or name in (INBOX, self.layout.junk):
-                    raise
-        void = [
+    def _count(self, names: Collection[str]) -> dict[str, FolderStatus]:
+        counted = self._census.take(names, (INBOX, self.layout.junk))
+        return {name: status for name, status in counted if status}
+
+    def _first_statuses(self) -> dict[str, FolderStatus]:
+        """Mail may be waiting, so folders that we know are left for the survey if all is well."""
+        roles = self.layout.roles
+        urgent = [
+            name
+            for name, role in roles.items()
+            if role in (Role.INBOX, Role.JUNK, Role.SENT)
+            or name not in self.folders
+            or self.folders[name].stage is not Stage.WATCH
+        ]
+        statuses = self._count(urgent)
+        if self._void(statuses):
+            statuses |= self._count([name for name in roles if name not in urgent])
+        return statuses
+
+    def _void(self, statuses: dict[str, FolderStatus]) -> list[str]:
+        """The folders that are no longer what the store has under their names."""
+        return [
             name
             for name, folder in self.folders.items()
             if self.layout.roles.get(name) is not folder.role
-            or (name in statuses and statuses[name][b"UIDVALIDITY"] != folder.validity)
+            or (
+                name in statuses
+                and folder.validity not in (statuses[name][b"UIDVALIDITY"], _UNKNOWN_VALIDITY)
+            )
         ]
+
+    def _reconcile(self) -> None:
+        statuses, void = self.statuses, self._void(self.statuses)
         upheaval = any(
             self.folders[name].role not in (Role.ORDINARY, Role.ARCHIVE) for name in void
         )
         fresh = [
             self._fresh_folder(name, status, upheaval=upheaval)
             for name, status in statuses.items()
-            if name in void or name not in self.folders
+            if name in void
+            or name not in self.folders
+            or self.folders[name].validity == _UNKNOWN_VALIDITY
         ]
+        if not self.last_scan:
+            # They are seeded whenever they open, rather than taken for new folders then.
+            fresh += [
+                Folder(name, role, _UNKNOWN_VALIDITY, 1, Stage.SEED)
+                for name, role in self.layout.roles.items()
+                if name not in statuses and name not in self.folders
+            ]
         if void or fresh:
             with self._store.unit_of_work():
                 for name in void:
@@ -146,15 +211,14 @@ class Mailbox:
                     del self.folders[name]
                 for folder in fresh:
                     self.save(folder)
-        return statuses
 
-    def _fresh_folder(self, name: str, status: dict[bytes, int], *, upheaval: bool) -> Folder:
+    def _fresh_folder(self, name: str, status: FolderStatus, *, upheaval: bool) -> Folder:
         """After an `upheaval`, a new folder may be an old one by another name, even Junk."""
         role, old = self.layout.roles[name], self.folders.get(name)
         folder = Folder(name, role, status[b"UIDVALIDITY"], status[b"UIDNEXT"], Stage.RECOGNISE)
         # The first sorting folder brings the inbox's mail in as a category too.
         newly_sorted = role is Role.SORTED and not (old and old.role is role)
-        if not self.last_scan or newly_sorted:
+        if not self.last_scan or newly_sorted or (old and old.stage is Stage.SEED):
             return folder._replace(stage=Stage.SEED)
         if upheaval or status[b"MESSAGES"] > NEW_FOLDER_MESSAGES:
             return folder

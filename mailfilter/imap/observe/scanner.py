@@ -15,9 +15,10 @@ from mailfilter.filter.batch import batched
 from mailfilter.imap.apply import Applier
 from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.first_scan import MESSAGES_PER_STEP, FirstScan
-from mailfilter.imap.observe.mailbox import Mailbox
+from mailfilter.imap.observe.mailbox import Connect, Mailbox
 from mailfilter.imap.plan import changes, intents, kept_mail
 from mailfilter.imap.plan.changes import Fetched, Moment, Presence
+from mailfilter.imap.session import Session
 from mailfilter.message.folders import Role
 from mailfilter.tracking import INBOX, Stage, Tracked
 from mailfilter.units import DAY
@@ -43,10 +44,11 @@ class Scanner:
         account: Account,
         downloader: Downloader,
         beat: Callable[[], None] = lambda: None,
+        connect: Connect = Session,
     ) -> None:
         self._store = store = filter_.account_store(account)
         self._account, self._downloader = account, downloader
-        self.mailbox = Mailbox(store, account, beat)
+        self.mailbox = Mailbox(store, account, beat, connect)
         self.applier = Applier(store, account)
         self.first_scan = FirstScan(store, self.mailbox, self.applier, downloader)
         self._records = store.mailbox
@@ -77,7 +79,7 @@ class Scanner:
         mailbox = self.mailbox
         started = self._store.clock()
         stirred, self.stirred = self.stirred, False
-        mailbox.refresh_folders()
+        yield from mailbox.refresh_folders()
         self.first_scan.take()
         sweep_all = started - self._swept_at >= SWEEP_SECONDS
         changed = [
@@ -162,8 +164,7 @@ class Scanner:
             for copy in message.copies:
                 uids[copy.folder].append(copy.uid)
         return {
-            name: self.mailbox.open(name).marks(uids[name])
-            for name in uids.keys() & self.mailbox.statuses
+            name: self.mailbox.open(name).marks(uids[name]) for name in self.mailbox.reachable(uids)
         }
 
     def _commit_arrivals(

@@ -5,7 +5,14 @@ from typing import Final, NamedTuple
 
 from mailfilter.config.settings import Account
 from mailfilter.errors import ConfigError
-from mailfilter.message.folders import KNOWN_NAMES, NOT_WANTED_MAIL, Role, plain_name, role_by_name
+from mailfilter.message.folders import (
+    KNOWN_NAMES,
+    NOT_WANTED_MAIL,
+    Role,
+    is_not_mail,
+    plain_name,
+    role_by_name,
+)
 from mailfilter.tracking import INBOX
 
 _BY_FLAG: Final = {
@@ -55,8 +62,11 @@ def lay_out(listing: Sequence[Listed], account: Account) -> Layout:
                 raise ConfigError(f"{key} is {wanted!r}, but the server has only: {known}")
             chosen[name] = role
     flagged = {f.name: _BY_FLAG[flag] for f in places for flag in sorted(f.flags & _BY_FLAG.keys())}
+    own = _namesakes(places, account)
     named = {
-        f.name: guess for f in places if (guess := _role_by_name(f, Role.JUNK in flagged.values()))
+        f.name: guess
+        for f in places
+        if f.name not in own and (guess := _role_by_name(f, Role.JUNK in flagged.values()))
     }
     special = named | flagged | chosen
     roles = {INBOX: Role.INBOX}
@@ -97,6 +107,22 @@ def _find(wanted: str, places: Sequence[Listed]) -> str | None:
         f.name for f in places if wanted.lower() in (f.name.lower(), "/".join(_levels(f)).lower())
     ]
     return next(iter(exact + similar), None)
+
+
+def _namesakes(places: Sequence[Listed], account: Account) -> set[str]:
+    """The user's own mail folders that are named like Calendar or Tasks, which are at the top."""
+    all_under_inbox = all(folder.name.upper().startswith(INBOX) for folder in places)
+    sorted_into = {_find(category, places) for category in account.sort_folders}
+    return {
+        folder.name
+        for folder in places
+        if is_not_mail((levels := _levels(folder))[-1])
+        and (
+            folder.name in sorted_into
+            or len(levels) > 1
+            or (levels[0] != folder.name and not all_under_inbox)
+        )
+    }
 
 
 def _role_by_name(folder: Listed, has_flagged_junk: bool) -> Role | None:

@@ -1,0 +1,127 @@
+"""Connect to an IMAP server and log in.
+
+Contract: a failure is LoginRefused, ServerBusy or another ServerError, and never holds the secret.
+"""
+
+import socket
+import ssl
+from contextlib import suppress
+from typing import Any
+
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
+
+from mailfilter import __version__
+from mailfilter.config.credentials import tls_context
+from mailfilter.config.settings import Account
+from mailfilter.errors import ServerError
+from mailfilter.imap import imapclient_adapter
+from mailfilter.imap.refusals import (
+    LoginRefused,
+    ServerBusy,
+    blames_credentials,
+    is_busy,
+    is_refusal,
+)
+from mailfilter.text import printable
+
+
+def logged_in(account: Account, secret: str, timeout: float) -> Any:
+    """An IMAPClient."""
+    try:
+        client = _connect(account, timeout)
+    except (OSError, IMAPClientError) as error:
+        raise _cannot_connect(account, error) from None
+    try:
+        _log_in(client, account, secret)
+        _introduce(client)
+    except BaseException:
+        with suppress(OSError, ValueError):
+            client.shutdown()
+        raise
+    return client
+
+
+def _connect(account: Account, timeout: float) -> Any:
+    context = None if account.security == "none" else tls_context(account.ca_file)
+    client = IMAPClient(
+        account.host,
+        account.port,
+        ssl=account.security == "tls",
+        ssl_context=context,
+        timeout=timeout,
+    )
+    # IMAPClient sends a SEARCH in two writes, and the second would wait 40 ms for an ACK.
+    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    client.normalise_times = False
+    imapclient_adapter.stop_logging(client)
+    if account.security == "starttls":
+        try:
+            client.starttls(context)
+        except BaseException:
+            with suppress(OSError):
+                client.shutdown()
+            raise
+    return client
+
+
+def _log_in(client: Any, account: Account, secret: str) -> None:
+    try:
+        if not account.oauth2_token_command:
+            plain = not (account.username + secret).isascii() or client.has_capability(
+                "LOGINDISABLED"
+            )
+            (client.plain_login if plain else client.login)(account.username, secret)
+        elif client.has_capability("AUTH=OAUTHBEARER") and not client.has_capability(
+            "AUTH=XOAUTH2"
+        ):
+            client.oauthbearer_login(account.username, secret)
+        else:
+            client.oauth2_login(account.username, secret)
+    except LoginError as error:
+        reply = printable(str(error).replace(secret, "***").removeprefix("b'").removesuffix("'"))[
+            :200
+        ]
+        if isinstance(error.__context__, IMAPClientAbortError) or not blames_credentials(error):
+            raise (ServerBusy if is_busy(error) else ServerError)(
+                f"{account.host} could not log {account.username} in just now: {reply}"
+            ) from None
+        what = (
+            "token"
+            if account.oauth2_token_command
+            else "password (many providers need an app password)"
+        )
+        raise LoginRefused(
+            f"{account.host} refused the login of {account.username}: check the username and"
+            f" {what}",
+            reply,
+        ) from None
+
+
+def _introduce(client: Any) -> None:
+    """NetEase opens no folder for a client that has not said what it is (RFC 2971)."""
+    try:
+        if client.has_capability("ID"):
+            client.id_({"name": "mailfilter", "version": __version__})
+    except IMAPClientError as error:
+        if not is_refusal(error):
+            raise
+
+
+def _cannot_connect(account: Account, error: Exception) -> ServerError:
+    if isinstance(error, IMAPClientError) and is_busy(error):
+        return ServerBusy(f"{account.host} takes no connection just now: {printable(str(error))}")
+    return ServerError(_why_unreachable(account, error))
+
+
+def _why_unreachable(account: Account, error: Exception) -> str:
+    server = f"{account.host} port {account.port}"
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return (
+            f"the certificate of {server} is not trusted ({error.verify_message}): check host, or"
+            " for a private certificate set ca_file"
+        )
+    if isinstance(error, ssl.SSLError) and "WRONG_VERSION" in str(error):
+        return f'{server} does not speak TLS at once: use port 993, or security = "starttls"'
+    cause = getattr(error, "strerror", None) or error
+    return f"cannot connect to {server} ({printable(str(cause))}): check host, port and security"
