@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SERVERS := dovecot-imapd dovecot-lmtpd dovecot-sieve openssl postfix procmail spamc systemd time
+# apt will not install Cyrus beside Dovecot, so it is unpacked into .venv instead.
+UNPACKED_SERVERS := cyrus-common cyrus-imapd
 
 .PHONY: demo test lint faults
 
 demo: .venv/demo
 	@$(BIN)/python -m demo
 
-test: .venv/dev
+test: .venv/dev .venv/cyrus
 	@.ci/install-packages $(SERVERS)
 	$(BIN)/pytest --numprocesses 2
 
@@ -20,6 +22,9 @@ lint: .venv/dev
 faults: .venv/dev
 	@.ci/install-packages $(SERVERS)
 	$(BIN)/pytest --full --timeout 0 --capture no tests/faults tests/imap/test_histories.py
+
+.venv/cyrus: | $(BIN)/pip
+	@.ci/unpack-packages $@ $(UNPACKED_SERVERS)
 
 # Debian ships part of Python's venv module as a package of its own.
 $(BIN)/pip:
