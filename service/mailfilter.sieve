@@ -1,7 +1,5 @@
-# File what mailfilter calls spam into Junk, before each user's own script runs. For Dovecot 2.3:
-#   plugin {
-#     sieve_before = /etc/dovecot/mailfilter.sieve
-#   }
+# File what mailfilter calls spam into Junk, before each user's own script runs.
+# dovecot-2.3.conf and dovecot-2.4.conf have the settings that run it.
 require ["fileinto", "mailbox"];
 
 if header :is "X-Spam-Flag" "YES" {

@@ -125,14 +125,8 @@ def test_oauth2_asks_for_a_token_at_each_connect(site, mechanism):
 
     with HTTPServer(("127.0.0.1", 0), Introspection) as provider:
         threading.Thread(target=provider.serve_forever, daemon=True).start()
-        passdb = f"passdb {{\n driver = oauth2\n mechanisms = {mechanism}\n args = oauth2.conf\n}}"
-        server = Dovecot(mechanisms=mechanism, extra=passdb)
-        (server.folder / "oauth2.conf").write_text(
-            f"tokeninfo_url = http://127.0.0.1:{provider.server_port}/?token=\n"
-            "active_attribute = active\nactive_value = true\n"
-        )
-        config = server.folder / "dovecot.conf"
-        config.write_text(config.read_text().replace("oauth2.conf", f"{server.folder}/oauth2.conf"))
+        url = f"http://127.0.0.1:{provider.server_port}/?token="
+        server = Dovecot(mechanisms=mechanism, token_url=url)
         token = site.folder / "token"
         site.configure(
             account_table(

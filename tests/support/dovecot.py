@@ -1,5 +1,6 @@
-"""A throwaway Dovecot 2.3 on loopback. Any user can log in, with the password "secret"."""
+"""A throwaway Dovecot 2.3 or 2.4 on loopback. Any user can log in, with the password "secret"."""
 
+import functools
 import grp
 import itertools
 import os
@@ -15,6 +16,7 @@ from tests.support.programs import SERVICE, free_port, program
 BARE = "IMAP4rev1 LITERAL+"
 
 _CONFIG = """
+{for_version}
 base_dir = {folder}/run
 state_dir = {folder}/state
 log_path = {folder}/dovecot.log
@@ -26,33 +28,9 @@ default_login_user = {login}
 default_internal_user = {internal}
 default_internal_group = {internal_group}
 first_valid_uid = 1
-ssl_cert = <{folder}/cert.pem
-ssl_key = <{folder}/key.pem
 auth_mechanisms = {mechanisms}
 auth_failure_delay = 0
-mail_location = maildir:~/Maildir
 mail_fsync = never
-mail_plugins = quota
-{capabilities}
-passdb {{
-  driver = passwd-file
-  args = {folder}/users
-  mechanisms = plain login
-}}
-passdb {{
-  driver = static
-  args = password=secret
-  mechanisms = plain login
-}}
-userdb {{
-  driver = passwd-file
-  args = {folder}/users
-  default_fields = uid={owner} gid={group} home={folder}/mail/%Ln
-}}
-userdb {{
-  driver = static
-  args = allow_all_users=yes uid={owner} gid={group} home={folder}/mail/%Ln
-}}
 namespace inbox {{
   inbox = yes
 {namespace}
@@ -77,18 +55,80 @@ service anvil {{
     mode = 0
   }}
 }}
-protocol lmtp {{
-  mail_plugins = $mail_plugins sieve
-}}
-plugin {{
-  sieve_before = {folder}/mail/before.sieve
-  quota = maildir
-}}
+{shipped}
 {extra}
 """
-_USERS = """accent@example.test:{PLAIN} pä ss wörd ::::::
-small@example.test:{PLAIN}secret::::::userdb_quota_rule=*:messages=1000
+_FOR_VERSION = {
+    "2.3": """
+ssl_cert = <{folder}/cert.pem
+ssl_key = <{folder}/key.pem
+mail_location = maildir:~/Maildir
+mail_plugins = quota
+{capabilities}
+passdb {{
+  driver = passwd-file
+  args = {folder}/users
+  mechanisms = plain login
+}}
+passdb {{
+  driver = static
+  args = password=secret
+  mechanisms = plain login
+}}
+userdb {{
+  driver = passwd-file
+  args = {folder}/users
+  default_fields = uid={owner} gid={group} home={folder}/mail/%Ln
+}}
+userdb {{
+  driver = static
+  args = allow_all_users=yes uid={owner} gid={group} home={folder}/mail/%Ln
+}}
+plugin {{
+  quota = maildir
+}}
+""",
+    "2.4": """
+dovecot_config_version = 2.4.0
+dovecot_storage_version = 2.4.0
+ssl_server_cert_file = {folder}/cert.pem
+ssl_server_key_file = {folder}/key.pem
+mail_driver = maildir
+mail_home = {folder}/mail/%{{user | username | lower}}
+mail_path = ~/Maildir
+mail_uid = {owner}
+mail_gid = {group}
+mail_plugins = quota
+{capabilities}
+passdb passwd-file {{
+  passwd_file_path = {folder}/users
+}}
+passdb static {{
+  passdb_static_password = secret
+}}
+userdb passwd-file {{
+  passwd_file_path = {folder}/users
+}}
+userdb static {{
+  userdb_static_allow_all_users = yes
+}}
+quota user {{
+  driver = maildir
+}}
+""",
+}
+_QUOTA = {"2.3": "userdb_quota_rule=*:messages=1000", "2.4": "userdb_quota_message_count=1000"}
+_USERS = """accent@example.test:{{PLAIN}} pä ss wörd ::::::
+small@example.test:{{PLAIN}}secret::::::{quota}
 """
+_OAUTH2 = "tokeninfo_url = {url}\nactive_attribute = active\nactive_value = true\n"
+
+
+@functools.cache
+def version():
+    found = subprocess.check_output([program("dovecot"), "--version"], text=True)[:3]
+    assert found in _FOR_VERSION, f"the tests have no settings for Dovecot {found}"
+    return found
 
 
 def mailboxes(**special_uses):
@@ -117,8 +157,14 @@ def make_certificate(folder):
 
 class Dovecot:
     def __init__(
-        self, capabilities="", namespace=USUAL_FOLDERS, extra="", mechanisms="plain login"
+        self,
+        capabilities="",
+        namespace=USUAL_FOLDERS,
+        extra="",
+        mechanisms="plain login",
+        token_url="",
     ):
+        """`token_url` is asked whether an OAuth2 token, put at its end, is active."""
         # Not under pytest's own folder, which other users cannot enter.
         self.folder = Path(tempfile.mkdtemp(prefix="dovecot"))
         self.folder.chmod(0o755)
@@ -130,26 +176,37 @@ class Dovecot:
         self.owner = pwd.getpwnam("nobody") if root else pwd.getpwuid(os.geteuid())
         group = grp.getgrgid(self.owner.pw_gid).gr_name
         (self.folder / "mail").mkdir()
-        shutil.copy(SERVICE / "mailfilter.sieve", self.folder / "mail/before.sieve")
+        shutil.copy(SERVICE / "mailfilter.sieve", self.folder / "mail/mailfilter.sieve")
         os.chown(self.folder / "mail", self.owner.pw_uid, self.owner.pw_gid)
-        (self.folder / "users").write_text(_USERS)
+        (self.folder / "users").write_text(_USERS.format(quota=_QUOTA[version()]))
+        shipped = (SERVICE / f"dovecot-{version()}.conf").read_text()
+        values = {"folder": self.folder, "owner": self.owner.pw_name, "group": group}
         (self.folder / "dovecot.conf").write_text(
             _CONFIG.format(
-                folder=self.folder,
+                **values,
+                for_version=_FOR_VERSION[version()].format(
+                    **values,
+                    capabilities=capabilities and f"imap_capability = {capabilities}",
+                ),
+                shipped=shipped.replace("/etc/dovecot", f"{self.folder}/mail"),
                 port=self.port,
                 tls_port=self.tls_port,
                 lmtp_port=self.lmtp_port,
-                owner=self.owner.pw_name,
-                group=group,
                 login="dovenull" if root else self.owner.pw_name,
                 internal="dovecot" if root else self.owner.pw_name,
                 internal_group="dovecot" if root else group,
-                capabilities=f"imap_capability = {capabilities}" if capabilities else "",
                 namespace=namespace,
                 mechanisms=mechanisms,
-                extra=extra,
+                extra=extra + (token_url and self._oauth2(token_url, mechanisms)),
             )
         )
+
+    def _oauth2(self, url, mechanisms):
+        settings, path = _OAUTH2.format(url=url), self.folder / "oauth2.conf"
+        if version() == "2.4":
+            return f"oauth2 {{\n{settings}introspection_mode = auth\n}}"
+        path.write_text(settings)
+        return f"passdb {{\n driver = oauth2\n mechanisms = {mechanisms}\n args = {path}\n}}"
 
     def __enter__(self):
         self.start()
@@ -163,7 +220,7 @@ class Dovecot:
         command = [program("dovecot"), "-F", "-c", self.folder / "dovecot.conf"]
         self._process = subprocess.Popen(command, start_new_session=True)
         wait_for(lambda: self._process.poll() is not None or is_listening(self.port), "Dovecot")
-        assert self._process.poll() is None, "Dovecot did not start. The tests need version 2.3."
+        assert self._process.poll() is None, "Dovecot did not start"
 
     def stop(self):
         # A mail process with a client would outlive its master by half a minute.
