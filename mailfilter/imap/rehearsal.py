@@ -86,6 +86,9 @@ class _Onlooker(Session):
     def create(self, name: str) -> None:
         self._imagined.add(name)
 
+    def subscribe(self, folder: str) -> None:
+        pass
+
     def list_folders(self) -> list[Listed]:
         return super().list_folders() + [Listed(name, frozenset(), "/") for name in self._imagined]
 

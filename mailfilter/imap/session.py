@@ -86,8 +86,15 @@ class Session:
         prefix, delimiter = personal[0] if personal else ("", "/")
         path = prefix + name.removeprefix(prefix).replace("/", delimiter or "/")
         self._client.create_folder(path)
-        with suppress(IMAPClientError):
-            self._client.subscribe_folder(path)
+        self.subscribe(path)
+
+    def subscribe(self, folder: str) -> None:
+        """Many clients show only subscribed folders. Some servers have no subscriptions."""
+        try:
+            self._client.subscribe_folder(folder)
+        except IMAPClientError as error:
+            if not is_refusal(error):
+                raise
 
     def status(self, folder: str) -> FolderStatus:
         """It differs whenever the folder's mail does, flags aside on servers without CONDSTORE."""

@@ -7,7 +7,7 @@ from mailfilter.imap.observe.mailbox import FoldersChanged
 from mailfilter.imap.session import Session
 from tests.support.dovecot import Dovecot, mailboxes
 from tests.support.person import DELETED, SEEN
-from tests.support.relay import ImapRelay
+from tests.support.relay import THROTTLED, ImapRelay
 from tests.support.rig import Rig
 from tests.support.running import persevere
 
@@ -34,6 +34,19 @@ def test_junk_is_found_by_name(unflagged, tmp_path, name):
 def test_junk_is_created_only_when_there_is_none(unflagged, tmp_path):
     with Rig(unflagged, tmp_path) as rig:
         assert sorted(rig.sync().folders()) == ["INBOX", "INBOX.Junk"]
+        assert [name for _, _, name in rig.client.list_sub_folders()] == ["INBOX.Junk"]
+
+
+def test_a_junk_that_was_created_is_subscribed_though_the_first_try_is_throttled(
+    unflagged, tmp_path
+):
+    replies = iter([THROTTLED])
+    with (
+        ImapRelay(unflagged.port) as relay,
+        Rig(unflagged, tmp_path, port=relay.port) as rig,
+    ):
+        relay.answer = lambda command: next(replies, None) if command.name == "SUBSCRIBE" else None
+        persevere(rig)
         assert [name for _, _, name in rig.client.list_sub_folders()] == ["INBOX.Junk"]
 
 

@@ -74,6 +74,9 @@ class Mailbox:
             self.statuses = self._first_statuses()
             """Of the folders that can be opened. Before a survey, only of the urgent ones."""
             self._reconcile()
+            if not (self.last_scan or self.statuses[self.junk_folder][b"MESSAGES"]):
+                # We may have made it, and been cut short before subscribing.
+                self.roaming.subscribe(self.junk_folder)
             check_action(account, self.open(INBOX))
             self.close = opened.pop_all().close
 
