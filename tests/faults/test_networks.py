@@ -142,7 +142,7 @@ def test_the_watcher_outlasts_restarts_silence_and_folder_changes_without_spinni
 
 
 def test_over_quota_mail_stays_put_until_there_is_room(tmp_path):
-    # Dovecot lets a MOVE through at any quota, so this needs a server that must COPY.
+    # Dovecot 2.3 lets a MOVE through at any quota, so this needs a server that must COPY.
     with Dovecot("IMAP4rev1 UIDPLUS") as server, Rig(server, tmp_path, "small@example.test") as rig:
         rig.seed().sync()
         spam, dragged = rig.receive(make("spam", 100)), rig.receive(make("spam", 101))
@@ -152,8 +152,8 @@ def test_over_quota_mail_stays_put_until_there_is_room(tmp_path):
         rig.stop()
         rig.sync()
         assert (rig.places(spam), "OVERQUOTA" in rig.scanner.applier.trouble) == (["INBOX"], True)
-        rig.drag(dragged, "INBOX", "Junk")
         rig.delete(make("ham", 1), "Trash")
+        rig.drag(dragged, "INBOX", "Junk")
         rig.sync()
         assert (rig.places(spam), rig.scanner.applier.trouble) == (["Junk"], "")
         assert (rig.lesson(spam), rig.lesson(dragged)) == (None, ("spam", "user"))
