@@ -5,6 +5,7 @@ from demo.mail import make
 from mailfilter.errors import ConfigError
 from mailfilter.imap.observe.mailbox import FoldersChanged
 from mailfilter.imap.session import Session
+from mailfilter.imap.undo import undo
 from tests.support.dovecot import Dovecot, mailboxes
 from tests.support.person import DELETED, SEEN
 from tests.support.relay import THROTTLED, ImapRelay
@@ -151,6 +152,19 @@ def test_renaming_junk_rescues_nothing(rig):
     rig.stop()
     assert rig.sync().wait(days=4).held() == (40, 40)
     assert rig.places(rig.deliver(make("spam", 101))) == ["Junk"]
+
+
+def test_our_move_into_a_junk_that_was_just_replaced_is_recorded(rig):
+    rig.select("INBOX")
+    rig.client.rename_folder("Junk", "Old stuff")
+    rig.client.create_folder("Junk")
+    spam = rig.receive(make("spam", 100))
+    rig.scanner.mailbox.inbox.poll()
+    rig.scanner.look()
+    assert rig.places(spam) == ["Junk"]
+    rig.stop()
+    assert (len(rig.sync().events(event="move")), rig.lesson(spam)) == (1, None)
+    assert undo(rig.filter, rig.account, since=0).returned == 1
 
 
 def test_messages_are_told_apart_without_a_unique_message_id(rig):

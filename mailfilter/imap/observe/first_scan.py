@@ -94,6 +94,12 @@ class FirstScan:
         for group in batched(chosen.uids, MESSAGES_PER_STEP):
             mails = self._download(folder, group)
             with self._store.unit_of_work(durable=False):
+                if folder.stage is Stage.RECOGNISE and folder.role is not Role.INBOX:
+                    # What we have just moved here is left to arrive, so that the move is recorded.
+                    known = self._store.mailbox.load(mail.digest.identity for mail in mails)
+                    ours = {key for key, was in known.items() if was.awaited == folder.name}
+                    next_uid = min([next_uid, *(m.uid for m in mails if m.digest.identity in ours)])
+                    mails = [mail for mail in mails if mail.digest.identity not in ours]
                 if folder.stage is Stage.RECOGNISE and folder.role is Role.INBOX:
                     # Mail that came since the last scan is still to be judged, unless the
                     # server has given old mail new dates along with its new UIDs.
