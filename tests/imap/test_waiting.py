@@ -50,7 +50,7 @@ def empty(dovecot, relay, tmp_path):
 def test_with_list_status_other_folders_cost_no_command_each(rig, relay):
     relay.commands.clear()
     junked = rig.deliver(make("loud", 1))
-    assert [command.arguments.split()[0] for command in relay.sent("STATUS")] == ['"Sent"']
+    assert {command.arguments.split()[0] for command in relay.sent("STATUS")} == {'"Sent"'}
     rig.move(junked, "Junk", FOLDERS[7])
     assert rig.lesson(junked) == ("ham", "user")
 

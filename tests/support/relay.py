@@ -8,8 +8,6 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from tests.support.programs import free_port
-
 THROTTLED = "NO Request is throttled. Suggested Backoff Time: 299910 milliseconds"
 UNAVAILABLE = "NO Server Unavailable. 15"
 UNEXPLAINED = "NO Command failed."
@@ -26,8 +24,8 @@ class Relay(socketserver.ThreadingTCPServer):
     daemon_threads = allow_reuse_address = True
 
     def __init__(self, upstream, connection=None):
-        self.port, self.upstream = free_port(), upstream
-        super().__init__(("127.0.0.1", self.port), connection or _Connection)
+        super().__init__(("127.0.0.1", 0), connection or _Connection)
+        self.port, self.upstream = self.server_address[1], upstream
         self.arm(None, None)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
