@@ -17,7 +17,9 @@ from hypothesis.stateful import (
 
 from demo.mail import make
 from tests.support.person import SEEN
+from tests.support.relay import REFUSALS, ImapRelay
 from tests.support.rig import Rig
+from tests.support.running import persevere
 
 FOLDERS = ["INBOX", "Junk", "Archive", "Trash"]
 
@@ -45,6 +47,14 @@ class Mailbox(RuleBasedStateMachine):
         finally:
             self.rig.__exit__()
             self.folder.cleanup()
+
+    @rule(fault=st.sampled_from(list(REFUSALS)), after=st.integers(0, 60))
+    def server_throttles(self, fault, after):
+        with ImapRelay(self.rig.server.port) as relay:
+            relay.arm(fault, after)
+            self.rig.configure(port=relay.port, **self.settings)
+            persevere(self.rig)
+        self.daemon_restarts()
 
     @rule(
         target=messages,

@@ -5,9 +5,12 @@ from demo.mail import make
 from mailfilter.errors import ConfigError
 from mailfilter.imap.observe.mailbox import FoldersChanged
 from mailfilter.imap.session import Session
+from mailfilter.imap.undo import undo
 from tests.support.dovecot import Dovecot, mailboxes
 from tests.support.person import DELETED, SEEN
+from tests.support.relay import THROTTLED, ImapRelay
 from tests.support.rig import Rig
+from tests.support.running import persevere
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +35,49 @@ def test_junk_is_found_by_name(unflagged, tmp_path, name):
 def test_junk_is_created_only_when_there_is_none(unflagged, tmp_path):
     with Rig(unflagged, tmp_path) as rig:
         assert sorted(rig.sync().folders()) == ["INBOX", "INBOX.Junk"]
+        assert [name for _, _, name in rig.client.list_sub_folders()] == ["INBOX.Junk"]
+
+
+def test_a_junk_that_was_created_is_subscribed_though_the_first_try_is_throttled(
+    unflagged, tmp_path
+):
+    replies = iter([THROTTLED])
+    with (
+        ImapRelay(unflagged.port) as relay,
+        Rig(unflagged, tmp_path, port=relay.port) as rig,
+    ):
+        relay.answer = lambda command: next(replies, None) if command.name == "SUBSCRIBE" else None
+        persevere(rig)
+        assert [name for _, _, name in rig.client.list_sub_folders()] == ["INBOX.Junk"]
+
+
+def test_junkmail_is_seeded_as_spam_and_never_as_ham(unflagged, tmp_path):
+    with Rig(unflagged, tmp_path) as rig:
+        rig.client.create_folder("INBOX.junkmail")
+        read_spam = rig.receive(make("spam", 1), "INBOX.junkmail", [SEEN], days_old=10)
+        assert rig.sync().lesson(read_spam) == ("spam", "seed")
+        assert sorted(rig.folders()) == ["INBOX", "INBOX.junkmail"]
+
+
+@pytest.mark.parametrize("trash", ["INBOX.Rubbish", "INBOX.Bin"])
+def test_deleting_spam_into_an_unflagged_trash_is_no_rescue(unflagged, tmp_path, trash):
+    with Rig(unflagged, tmp_path) as rig:
+        for folder in ("INBOX.Junk", trash):
+            rig.client.create_folder(folder)
+        spam = rig.seed(junk="INBOX.Junk").sync().deliver(make("spam", 100))
+        rig.move(spam, "INBOX.Junk", trash)
+        assert rig.lesson(spam) == ("spam", "kept")
+
+
+def test_calendars_contacts_tasks_and_sync_issues_are_never_opened(dovecot, tmp_path):
+    folders = ["Calendar", "Calendar/Birthdays", "Contacts", "Tasks", "Sync Issues"]
+    with Rig(dovecot, tmp_path) as rig, ImapRelay(dovecot.port) as relay:
+        for number, folder in enumerate(folders):
+            rig.client.create_folder(folder)
+            rig.receive(make("ham", number), folder, [SEEN], days_old=10)
+        rig.configure(port=relay.port)
+        assert rig.sync().held() == (0, 0)
+        assert {command.folder for command in relay.commands}.isdisjoint(folders)
 
 
 def test_a_setting_overrides_the_flag(rig):
@@ -111,6 +157,19 @@ def test_renaming_junk_rescues_nothing(rig):
     assert rig.places(rig.deliver(make("spam", 101))) == ["Junk"]
 
 
+def test_our_move_into_a_junk_that_was_just_replaced_is_recorded(rig):
+    rig.select("INBOX")
+    rig.client.rename_folder("Junk", "Old stuff")
+    rig.client.create_folder("Junk")
+    spam = rig.receive(make("spam", 100))
+    rig.scanner.mailbox.inbox.poll()
+    rig.scanner.look()
+    assert rig.places(spam) == ["Junk"]
+    rig.stop()
+    assert (len(rig.sync().events(event="move")), rig.lesson(spam)) == (1, None)
+    assert undo(rig.filter, rig.account, since=0).returned == 1
+
+
 def test_messages_are_told_apart_without_a_unique_message_id(rig):
     rescued = rig.deliver(make("ham", 100, Message_ID="<same@x>"), "Junk")
     rig.move(rescued, "Junk", "INBOX")
@@ -127,11 +186,7 @@ def test_a_message_that_cannot_be_read_is_logged_once_and_the_rest_carry_on(rig,
     for path in rig.server.maildir(rig.username).glob("[cn]*/*"):
         if b"unreadable" in path.read_bytes():
             path.chmod(0)
-    for _ in range(5):
-        try:
-            rig.sync()
-        except IMAPClientAbortError:
-            rig.stop()
+    persevere(rig)
     assert rig.uids(spam, "Junk")
     assert caplog.text.count("skipping UID") == 1
 
