@@ -1,17 +1,20 @@
 """Whether a stranger poses as a sender whose mail the user keeps. Pure."""
 
+import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from mailfilter.message.digest import Digest
 from mailfilter.message.domains import label_of, organisation
-from mailfilter.message.names import imitated_among, labels_in, skeleton
+from mailfilter.message.names import imitated_among, labels_in, name_fit, skeleton
+
+_BRANCH_SUFFIX: Final = re.compile(r"\.(?:com|net|org|[a-z]{2})\Z")
 
 
 class Impersonation(NamedTuple):
     reason: str
     is_namesake: bool = False
-    """The same label under another suffix, as a firm's branch in another country has."""
+    """The same label under a suffix that the firm's branch in another country could have."""
 
 
 class KnownSenders:
@@ -21,6 +24,7 @@ class KnownSenders:
         self._organisations: set[str] = set()
         self._by_label: dict[str, str] = {}
         self._firms: dict[str, tuple[str, str]] = {}
+        self._firms_domains: set[str] = set()
         for owner, name, fits in senders:
             label = skeleton(label_of(owner))
             self._organisations.add(owner)
@@ -28,25 +32,35 @@ class KnownSenders:
             self._names.add((label, skeleton(name)))
             if fits:
                 self._firms.setdefault(label, (owner, name))
+                self._firms_domains.add(owner)
 
     def has(self, owner: str) -> bool:
         return owner in self._organisations
 
     def impersonated_by(self, digest: Digest) -> Impersonation | None:
-        own = organisation(digest.sender_domain)
-        if not self._organisations or own in self._organisations:
+        own, name = organisation(digest.sender_domain), skeleton(digest.sender_name)
+        is_known = self.has(own) and (
+            own in self._firms_domains or (skeleton(label_of(own)), name) in self._names
+        )
+        if is_known or not self._organisations:
             return None
-        name = skeleton(digest.sender_name)
+        named = [label for label in labels_in(digest.sender_name) if label in self._firms]
+        # Applebee's is no imitation of Apple.
+        is_itself = self.has(own) or (not named and name_fit(digest.sender_name, own) == "fits")
         imitated = [
             label
-            for label in imitated_among(digest.sender_domain, self._by_label)
+            for label in ([] if is_itself else imitated_among(digest.sender_domain, self._by_label))
             if label in self._firms or (name and (label, name) in self._names)
         ]
-        named = [label for label in labels_in(digest.sender_name) if label in self._firms]
+        # Nor is Chase Miller of Chase, if he has nowhere to send the reader.
+        if not (digest.links or imitated):
+            named = [label for label in named if name == label or (label, name) in self._names]
         reasons = [
             f"calls itself {firm}, but comes from another domain than {owner}"
             for owner, firm in map(self._firms.__getitem__, named[:1])
         ]
         reasons += [f"its domain looks like {self._by_label[label]}" for label in imitated[:1]]
-        is_namesake = any(label_of(self._by_label[label]) == label_of(own) for label in imitated)
+        is_namesake = bool(_BRANCH_SUFFIX.search(own)) and any(
+            label_of(self._by_label[label]) == label_of(own) for label in imitated
+        )
         return Impersonation(", and ".join(reasons), is_namesake) if reasons else None

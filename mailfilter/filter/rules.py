@@ -86,7 +86,7 @@ def suspected_forgery(facts: Facts) -> str | None:
         return "it fails authentication, unlike the sender that you know"
     # Without DMARC, a forgery is merely unsigned.
     always_passed = standing.authenticated_ham == standing.ham >= SEVERAL_HAM_LESSONS
-    if facts.authentication == "none" and always_passed:
+    if facts.authentication == "none" and facts.findings.is_checked and always_passed:
         return "it is not authenticated, unlike all earlier mail from this sender"
     return facts.impersonation.reason if facts.impersonation else None
 

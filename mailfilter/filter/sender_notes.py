@@ -14,7 +14,7 @@ _AUTHENTICATION: Final = {
 _NAME: Final = {
     "fits": "its name fits its domain",
     "partly": "its domain has a word of its name in it, among others",
-    "other": "its name has nothing to do with its domain",
+    "other": "its name is not its domain's, which is usual for a person but not for a firm",
 }
 _ELSEWHERE: Final = {
     "signature": "it is signed only by another organisation",

@@ -58,6 +58,8 @@ class Findings(NamedTuple):
     dmarc: str = "none"
     signers: tuple[str, ...] = ()
     """The domains whose signatures passed."""
+    is_checked: bool = False
+    """A server that is believed looked at it, so the lack of a pass means something."""
 
 
 def claim(digest: "Digest") -> str:
@@ -99,7 +101,7 @@ def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Fi
     With none that receives this message, the topmost header's server is believed on a failure, and
     on a pass only where no sender could have written it.
     """
-    if not digest.authentication_results and "results " not in digest.trace:
+    if not (servers or digest.authentication_results or "results " in digest.trace):
         return Findings()
     route = _Route(digest)
     if trusted := route.servers_among(servers):
@@ -121,7 +123,7 @@ def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Fi
         and result.method not in settled
         and (result.method == "dmarc" or all(result.method != x.method for x in believed))
     ]
-    return _findings(believed + failures, sender)
+    return _findings(believed + failures, sender)._replace(is_checked=bool(trusted or credible))
 
 
 class _Route:

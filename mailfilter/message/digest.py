@@ -1,5 +1,6 @@
 """What the filter keeps of a message: a size-capped excerpt that no tokenizer has touched."""
 
+import re
 import threading
 from typing import Final, NamedTuple
 
@@ -11,6 +12,7 @@ from mailfilter.message.authentication import Authentication, authenticate
 from mailfilter.message.headers import only_kept
 from mailfilter.message.links import host_of
 
+_MAILTO: Final = re.compile(r"mailto:([^\s<>?,]+)")
 _SEPARATOR: Final = "\0"
 # The fields of the first format. Later ones follow the last of these as a line of JSON, so that
 # a process which knows fewer fields can still read an excerpt.
@@ -77,6 +79,12 @@ class Digest(NamedTuple):
     @property
     def sender_domain(self) -> str:
         return self.sender.rpartition("@")[2]
+
+    @property
+    def list_address(self) -> str:
+        """Where to post to the mailing list that sent it on, if one did."""
+        found = _MAILTO.search(self.first_header("list-post").lower())
+        return found[1] if found else ""
 
     @property
     def authentication(self) -> Authentication:

@@ -7,6 +7,12 @@ if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
 MAX_DOMAIN_CHARS: Final = 255
+# The largest providers of mailboxes. Many have a domain in each country.
+_OPEN_LABELS: Final = frozenset(
+    "126 163 aol fastmail free gmail gmx googlemail hey hotmail icloud laposte libero live mac mail"
+    " mailbox me msn naver orange outlook pm posteo proton protonmail qq seznam t-online tuta"
+    " tutanota web wp yahoo yandex ymail zohomail".split()
+)
 
 
 def organisation(domain: str) -> str:
@@ -15,6 +21,11 @@ def organisation(domain: str) -> str:
     A name that has no such part, like `localhost` or an IP address, stands for itself.
     """
     return _organisation(domain[-MAX_DOMAIN_CHARS:])
+
+
+def is_open_to_all(domain: str) -> bool:
+    """Anyone can get an address there, so it does not speak for the domain's owner."""
+    return domain.partition(".")[0] in _OPEN_LABELS and organisation(domain) == domain
 
 
 def label_of(organisation: str) -> str:

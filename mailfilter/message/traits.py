@@ -5,7 +5,7 @@ from typing import Final, Literal, NamedTuple
 
 from mailfilter.message.authentication import Findings
 from mailfilter.message.digest import Digest
-from mailfilter.message.domains import organisation
+from mailfilter.message.domains import is_open_to_all, organisation
 from mailfilter.message.links import host_of
 from mailfilter.message.names import NameFit, name_fit
 
@@ -28,11 +28,13 @@ class Traits(NamedTuple):
     message_id: Owner
     links: Owner
     is_bulk: bool
+    is_open_to_all: bool
 
     @property
     def is_self_consistent(self) -> bool:
         """Phishing can copy a firm's words, but not send from its domain."""
-        return self.authentication == "pass" and self.name == "fits" and self.links != "other"
+        is_the_firm = self.authentication == "pass" and not self.is_open_to_all
+        return is_the_firm and self.name == "fits" and self.links != "other"
 
 
 def traits_of(digest: Digest, findings: Findings) -> Traits:
@@ -54,4 +56,5 @@ def traits_of(digest: Digest, findings: Findings) -> Traits:
         owner(*_DOMAIN.findall(digest.message_id)[:1]),
         links if hosts else "none",
         bool(digest.first_header("list-unsubscribe") or digest.first_header("list-id")),
+        is_open_to_all(digest.sender_domain),
     )

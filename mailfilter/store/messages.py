@@ -8,7 +8,7 @@ import zstandard
 
 from mailfilter.errors import StoreError
 from mailfilter.message.digest import Digest
-from mailfilter.message.domains import organisation
+from mailfilter.message.domains import is_open_to_all, organisation
 from mailfilter.message.names import name_fit
 from mailfilter.store import senders
 from mailfilter.store.database import Database
@@ -27,11 +27,14 @@ class Origin(NamedTuple):
     name: str
     fits: bool
     """The name is the organisation's."""
+    list_address: str
+    """Of the mailing list that sent it on, if one did."""
 
     @classmethod
     def of(cls, digest: Digest, authentication: str, claim: str) -> "Origin":
         owner, name = organisation(digest.sender_domain), digest.sender_name
-        return cls(authentication, claim, owner, name, name_fit(name, owner) == "fits")
+        fits = name_fit(name, owner) == "fits" and not is_open_to_all(digest.sender_domain)
+        return cls(authentication, claim, owner, name, fits, digest.list_address)
 
 
 def find(db: Database, user: str, identities: Iterable[str]) -> dict[str, int]:
@@ -66,7 +69,7 @@ def remember(
         if fresh:
             excerpt = packed[index] if packed else digest.pack()
             db.run("INSERT INTO digests VALUES (?, ?)", fresh, excerpt)
-            senders.note_list(db, user, digest)
+            senders.note_received(db, user, digest)
         message = fresh or find(db, user, [digest.identity])[digest.identity]
         held.append(Held(message, is_new=bool(fresh)))
     return held
@@ -75,7 +78,7 @@ def remember(
 def set_origin(db: Database, message: int, origin: Origin) -> None:
     """Before the message gets a spam or ham lesson, which is summed up by sender."""
     columns = ", ".join(Origin._fields)
-    db.run(f"UPDATE messages SET ({columns}) = (?, ?, ?, ?, ?) WHERE id = ?", *origin, message)
+    db.run(f"UPDATE messages SET ({columns}) = (?, ?, ?, ?, ?, ?) WHERE id = ?", *origin, message)
 
 
 def digest_of(db: Database, message: int) -> Digest | None:
@@ -105,10 +108,11 @@ def erase(db: Database, messages: Iterable[int]) -> None:
     """Leave nothing of these messages but their Message-ID, unless a lesson still needs them."""
     for message in messages:
         if not db.value("SELECT 1 FROM lessons WHERE message = ?", message):
-            db.run("DELETE FROM digests WHERE message = ?", message)
+            for table in ("digests", "replaced_lessons"):
+                db.run(f"DELETE FROM {table} WHERE message = ?", message)
             db.run(
                 "UPDATE messages SET sender = '', subject = '', claim = NULL, organisation = NULL,"
-                " name = NULL WHERE id = ?",
+                " name = NULL, list_address = NULL WHERE id = ?",
                 message,
             )
 

@@ -1,7 +1,10 @@
 """The store's tables. A released migration never changes: append a new one to `MIGRATIONS`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Final
+
+from mailfilter.errors import StoreError
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -129,14 +132,16 @@ def _version_2(db: "Database") -> None:
         " OR EXISTS (SELECT 1 FROM tracked) AS has_first_identities"
     )
     # Of a message with a lesson; mailfilter.store.messages.Origin describes them.
-    for column, kind in (("claim", str), ("organisation", str), ("name", str), ("fits", int)):
+    origin = {"claim": str, "organisation": str, "name": str, "fits": int, "list_address": str}
+    for column, kind in origin.items():
         db.table("messages").add_column(column, kind)
+    db.execute("CREATE INDEX list_mail ON messages (user, list_address) WHERE list_address != ''")
     _fill_in_senders(db)
     db.execute(
         "CREATE TABLE recipients (user TEXT, message_id TEXT, address TEXT,"
         " PRIMARY KEY (user, message_id, address)) WITHOUT ROWID"
     )
-    # Mailing lists' addresses, and the Message-IDs of the user's mail that lists have sent on.
+    # Of those in `sent`: what reads like a list's address, and what a list has sent on.
     db.execute("CREATE TABLE public (user TEXT, key TEXT, PRIMARY KEY (user, key)) WITHOUT ROWID")
     # What each recipe, which is a kind of model and a version of its features, makes of a lesson.
     # `revised` is the model's position when that last changed.
@@ -181,10 +186,13 @@ def _fill_in_senders(db: "Database") -> None:
 
     held = "SELECT message, packed FROM digests WHERE message IN (SELECT message FROM lessons)"
     for message, packed in db.execute(held):
-        db.execute(
-            "UPDATE messages SET organisation = ?, name = ?, fits = ? WHERE id = ?",
-            (*Origin.of(unpack(packed), "", "")[2:], message),
-        )
+        # One damaged excerpt must not keep the whole store shut. `doctor` reports it.
+        with suppress(StoreError):
+            db.execute(
+                "UPDATE messages SET (organisation, name, fits, list_address) = (?, ?, ?, ?)"
+                " WHERE id = ?",
+                (*Origin.of(unpack(packed), "", "")[2:], message),
+            )
 
 
 _SENDER_TRIGGERS: Final = (
@@ -198,14 +206,17 @@ _SENDER_TRIGGERS: Final = (
             new.time * (new.label = 'spam' AND new.source = 'user' AND authentication != 'fail'),
             new.time * (new.label = 'spam' AND new.source = 'user' AND authentication = 'pass'),
             new.label, new.time, new.source = 'user',
-            new.label = 'spam' AND authentication = 'pass', organisation, name, fits
+            new.label = 'spam' AND authentication = 'pass',
+            organisation, iif(new.label = 'ham', name, NULL), fits
         FROM messages WHERE id = new.message AND sender != ''
         ON CONFLICT DO UPDATE SET
             ham = ham + excluded.ham, spam = spam + excluded.spam,
             authenticated_ham = authenticated_ham + excluded.authenticated_ham,
             authenticated_spam = authenticated_spam + excluded.authenticated_spam,
-            name = iif(excluded.ham, excluded.name, name),
-            fits = iif(excluded.ham, excluded.fits, fits),
+            -- A daemon of format 1 leaves these three NULL.
+            organisation = coalesce(organisation, excluded.organisation),
+            name = coalesce(excluded.name, name),
+            fits = iif(excluded.name IS NULL, fits, excluded.fits),
             ham_at = max(ham_at, excluded.ham_at),
             rescued_at = max(rescued_at, excluded.rescued_at),
             junked_at = max(junked_at, excluded.junked_at),
@@ -244,6 +255,14 @@ _SENDER_TRIGGERS: Final = (
         )
         WHERE (user, address) = (SELECT user, sender FROM messages WHERE id = old.message)
             AND old.time IN (ham_at, rescued_at, junked_at, authenticated_junked_at);
+        UPDATE senders SET (name, fits) = (
+            SELECT messages.name, messages.fits
+            FROM messages CROSS JOIN lessons ON message = messages.id AND model = old.model
+            WHERE messages.user = senders.user AND sender = address AND label = 'ham'
+                AND messages.name IS NOT NULL ORDER BY messages.id DESC LIMIT 1
+        )
+        WHERE (user, address, name) =
+            (SELECT user, sender, name FROM messages WHERE id = old.message);
         DELETE FROM senders WHERE NOT ham AND NOT spam
             AND (user, address) = (SELECT user, sender FROM messages WHERE id = old.message);
     END""",

@@ -11,7 +11,6 @@ from mailfilter.message.domains import organisation
 from mailfilter.store.database import Database
 
 _MESSAGE_ID: Final = re.compile(r"<[^<>\s]+>")
-_MAILTO: Final = re.compile(r"mailto:([^\s<>?,]+)")
 _UNSUBSCRIBE: Final = re.compile(r"(?i)\A\W*unsub|unsub\S*@|@unsub|[-+](?:leave|off)@")
 # For a list that the user has written to but had no mail from.
 _LIST_ADDRESS: Final = re.compile(
@@ -46,6 +45,11 @@ class Standing(NamedTuple):
     """On how many occasions in a row the user has given that label. One could be a slip."""
 
 
+# Only wanted mail shows that an address is a list's, or spam could name any friend of the user.
+_IS_PUBLIC: Final = """(
+    EXISTS (SELECT 1 FROM public WHERE user = ?1 AND public.key = {0})
+    OR EXISTS (SELECT 1 FROM messages CROSS JOIN lessons ON message = messages.id
+        WHERE user = ?1 AND list_address = {0} AND list_address != '' AND label = 'ham'))"""
 _STANDINGS: Final = f"""
     SELECT
         (SELECT label FROM messages CROSS JOIN lessons ON message = messages.id
@@ -56,10 +60,10 @@ _STANDINGS: Final = f"""
         EXISTS (SELECT 1 FROM json_each(mail.value, '$[2]') AS parent CROSS JOIN sent
             WHERE user = ?1 AND sent.key = parent.value
             AND NOT EXISTS (SELECT 1 FROM public WHERE user = ?1 AND public.key = sent.key)
-            AND NOT EXISTS (SELECT 1 FROM recipients CROSS JOIN public USING (user)
-                WHERE user = ?1 AND message_id = sent.key AND public.key = recipients.address)),
+            AND NOT EXISTS (SELECT 1 FROM recipients WHERE user = ?1 AND message_id = sent.key
+                AND {_IS_PUBLIC.format("recipients.address")})),
         EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND sent.key = json_extract(value, '$[1]')
-            AND NOT EXISTS (SELECT 1 FROM public WHERE user = ?1 AND public.key = sent.key)),
+            AND NOT {_IS_PUBLIC.format("sent.key")}),
         EXISTS (SELECT 1 FROM senders WHERE user = ?1 AND authenticated_spam
             AND organisation = json_extract(value, '$[3]')),
         {", ".join(Standing._fields[5:])}
@@ -87,21 +91,24 @@ def note_sent(db: Database, user: str, digests: Iterable[Digest]) -> None:
             "INSERT OR IGNORE INTO recipients VALUES (?, ?, ?)",
             [(user, message_id, address) for message_id in ids for address in addresses],
         )
-        _note_public(db, user, filter(_LIST_ADDRESS.search, addresses))
+        db.run_many(
+            "INSERT OR IGNORE INTO public VALUES (?, ?)",
+            [(user, address) for address in addresses if _LIST_ADDRESS.search(address)],
+        )
 
 
-def note_list(db: Database, user: str, digest: Digest) -> None:
-    """From received mail: the address of the list that sent it on, if one did."""
-    if addresses := _MAILTO.findall(digest.first_header("list-post").lower()):
-        is_own = db.run("SELECT 1 FROM sent WHERE user = ? AND key = ?", user, digest.message_id)
-        _note_public(db, user, addresses + [digest.message_id] * len(is_own))
+def note_received(db: Database, user: str, digest: Digest) -> None:
+    """The user's own message may have come back through a mailing list."""
+    if digest.list_address:
+        own = "SELECT user, key FROM sent WHERE user = ? AND key = ?"
+        db.run(f"INSERT OR IGNORE INTO public {own}", user, digest.message_id)
 
 
 def known(db: Database, user: str) -> list[tuple[str, str, bool]]:
     """The organisation and name of each sender of ham, and whether the two fit. Plainest first."""
     return db.run(
         "SELECT DISTINCT organisation, name, fits FROM senders"
-        " WHERE user = ? AND ham AND organisation IS NOT NULL ORDER BY length(name)",
+        " WHERE user = ? AND ham AND name IS NOT NULL ORDER BY length(name)",
         user,
     )
 
@@ -137,10 +144,6 @@ def backing(db: Database, model: int, position: int) -> Literal[-1, 0, 1]:
         position,
     )
     return found or 0
-
-
-def _note_public(db: Database, user: str, keys: Iterable[str]) -> None:
-    db.run_many("INSERT OR IGNORE INTO public VALUES (?, ?)", [(user, key) for key in keys])
 
 
 def _parents(digest: Digest) -> list[str]:

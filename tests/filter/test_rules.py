@@ -1,6 +1,7 @@
 """The verdict's rules and the scale, as tables."""
 
 import re
+from statistics import NormalDist, mean
 
 import numpy as np
 import pytest
@@ -22,12 +23,12 @@ ANN = "ann@shop.example"
 FIRM = {"name": "Shop", "result": "pass"}
 
 
-def facts(name="", result="none", lists=(), copies="", poses=False, **standing):
+def facts(name="", result="none", lists=(), copies="", poses=False, checked=True, **standing):
     return Facts(
         Digest(sender=ANN, sender_name=name),
         Standing(**standing),
         SenderLists(**dict(lists)),
-        Findings(result),
+        Findings(result, is_checked=checked),
         Impersonation("poses") if poses else None,
         copies,
     )
@@ -68,6 +69,7 @@ RULES = [
     (HAM, {"result": "fail", "written_to": True}, "unsure", "fails"),
     (HAM, {"result": "fail", "ham": 9}, "ham", None),
     (HAM, {"ham": 3, "authenticated_ham": 3}, "unsure", "not authenticated"),
+    (HAM, {"ham": 3, "authenticated_ham": 3, "checked": False}, "ham", None),
     (HAM, {"ham": 4, "authenticated_ham": 3}, "ham", None),
 ]
 
@@ -109,9 +111,11 @@ def threshold(ham=1000, spread=0.2, caution="normal", slips=0, seed=0):
     return scale_for(Model(caution=caution), {"ham": ham, "spam": 300}, lessons).threshold
 
 
-@given(st.integers(0, 99), st.integers(300, 2000), st.floats(0.1, 0.4))
-def test_the_threshold_is_above_all_but_one_in_a_thousand_of_the_user_s_ham(seed, ham, spread):
-    assert threshold(ham, spread, seed=seed) > -0.9 + 3.09 * spread - 0.05
+@pytest.mark.parametrize("ham", [50, 300, 2000])
+@pytest.mark.parametrize("spread", [0.1, 0.3, 0.4])
+def test_the_threshold_junks_at_most_one_in_a_thousand_of_the_user_s_ham(ham, spread):
+    below = NormalDist(-0.9, spread).cdf
+    assert mean(1 - below(threshold(ham, spread, seed=seed)) for seed in range(100)) < 0.001
 
 
 def test_the_threshold_follows_the_ham_and_the_setting_but_not_slips():

@@ -46,6 +46,22 @@ def test_a_first_message_whose_parts_disagree_has_no_protection(filter_, flaw):
     assert filter_.judge(notice(500, *SHOP, **flaw)).verdict == "spam"
 
 
+@pytest.mark.parametrize(
+    ("name", "domain", "verdict"),
+    [
+        ("Outlook Team", "outlook.com", "spam"),
+        ("Proton", "notify.proton.me", "unsure"),
+        ("Kestrel", "kestrel.top", "spam"),
+        ("Kestrel", "kestrel.de", "unsure"),
+        ("Kestrel Support", "kestrelsupport.example", "spam"),
+        ("Kestrelwood", "kestrelwood.example", "unsure"),
+    ],
+)
+def test_a_domain_that_anyone_could_get_does_not_make_a_firm(filter_, name, domain, verdict):
+    filter_.teach(letter(400, From="Kestrel <shop@kestrel.example>"), "ham")
+    assert filter_.judge(notice(500, name, domain)).verdict == verdict
+
+
 def test_junking_a_firm_s_real_mail_ends_the_protection_of_all_its_addresses(filter_):
     filter_.teach(notice(500, *SHOP), "spam")
     assert filter_.judge(notice(501, SHOP[0], f"offers.{SHOP[1]}")).verdict == "spam"
@@ -85,6 +101,10 @@ def test_a_forgery_of_a_known_address_is_at_best_unsure(filter_, dmarc, reason):
         ("Aunt May", "rnayfield.example", "looks like mayfield.example"),
         ("Uncle Joe", "rnayfield.example", None),
         ("Orders", "orchestral.example", None),
+        ("Kestrel Books", "mayfield.example", "calls itself Kestrel Books, but comes from another"),
+        ("Kestrel Jones", "parcels.example", None),
+        ("Kestrelwood", "kestrelwood.example", None),
+        ("Hotel Sonne", "kestrel.hotelsonne.example", None),
     ],
 )
 def test_a_known_name_from_another_domain_is_at_best_unsure(filter_, name, domain, note):
@@ -110,6 +130,24 @@ def test_citing_the_user_s_message_protects_a_stranger_only_if_it_was_private(
     filter_.teach(letter(400, List_Post="<mailto:birds@society.example>"), "ham")
     citing = phish(600).replace(b"From:", b"In-Reply-To: <mine@example.test>\r\nFrom:")
     assert filter_.judge(citing).verdict == ("unsure" if is_protected else "spam")
+
+
+def test_spam_cannot_pass_a_friend_s_address_off_as_a_list_s(filter_):
+    sender = parse(phish(600)).sender
+    send(filter_, To=sender)
+    filter_.teach(make("spam", 400, List_Post=f"<mailto:{sender}>"), "spam")
+    assert filter_.judge(phish(600)).rule == "you have written to this sender"
+
+
+def test_forgetting_a_message_leaves_nothing_of_its_sender_s_name_or_list(tmp_path):
+    secret = letter(2, From="Wren Nightjar <a@b.example>", List_Post="<mailto:coven@c.example>")
+    with Filter.open(tmp_path) as filter_:
+        filter_.teach(letter(1, From="Ann <a@b.example>"), "ham")
+        for label in ("spam", "ham"):
+            filter_.teach(secret, label)
+        filter_.forget(secret)
+    stored = (tmp_path / "mailfilter.db").read_bytes()
+    assert [word in stored for word in (b"Ann", b"Nightjar", b"coven")] == [True, False, False]
 
 
 def test_asking_to_be_unsubscribed_protects_nobody(filter_):

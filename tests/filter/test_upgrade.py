@@ -1,10 +1,13 @@
 """Stores that the first release wrote."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 from mailfilter import Filter
+from tests.support.firms import letter
 from tests.support.first_release import REREAD, ROTA, alternatives
 from tests.support.programs import PROJECT
 
@@ -36,3 +39,31 @@ def test_other_html_does_not_inherit_a_lesson(upgraded):
     assert "you said" not in (upgraded.judge(other).rule or "")
     assert upgraded.teach(other, "spam")
     assert [upgraded.judge(raw).verdict for raw in (ROTA, other)] == ["ham", "spam"]
+
+
+def change(folder, script):
+    with closing(sqlite3.connect(folder / "mailfilter.db")) as db:
+        db.executescript(script)
+
+
+def test_one_damaged_excerpt_does_not_stop_the_upgrade(tmp_path):
+    shutil.copy(PROJECT / "tests/fixtures/format-1-reread.db", tmp_path / "mailfilter.db")
+    change(tmp_path, "UPDATE digests SET packed = x'00' WHERE message = 1")
+    with Filter.open(tmp_path) as filter_:
+        assert filter_.records.summary("default").labels.total() >= len(REREAD) - 1
+
+
+@pytest.mark.parametrize("sender", ["ann@friends.example", "new@strangers.example"])
+def test_a_daemon_from_before_the_upgrade_can_go_on_teaching(upgraded, tmp_path, sender):
+    upgraded.teach(letter(1, From="Ann <ann@friends.example>"), "ham")
+    change(
+        tmp_path,
+        f"""INSERT INTO messages (id, user, identity, sender, subject, authentication, seen)
+            VALUES (99, 'default', 'other', '{sender}', '', 'none', 1);
+        INSERT INTO digests SELECT 99, packed FROM digests LIMIT 1;
+        UPDATE models SET position = position + 1;
+        INSERT INTO lessons SELECT id, position, 99, 'ham', 'user', 0, 1, x'' FROM models;""",
+    )
+    with Filter.open(tmp_path) as again:
+        assert again.judge(letter(2, From="Bea <bea@elsewhere.example>")).verdict != "spam"
+        assert again.records.summary("default").labels["ham"] == 2

@@ -60,7 +60,7 @@ def test_results(results, expected):
 
 def test_the_findings_hold_each_method_and_the_signers():
     digest = mail(by(f"dkim=pass header.d=esp.example; {DKIM}"), by("spf=softfail"), BORDER)
-    expected = Findings("pass", "pass", "softfail", "none", ("esp.example", "bank.example"))
+    expected = Findings("pass", "pass", "softfail", "none", ("esp.example", "bank.example"), True)
     assert authenticate(digest) == expected
 
 
@@ -129,7 +129,7 @@ def test_each_account_has_its_own_server():
 def test_a_setting_names_the_server():
     digest = mail(by(FAIL, "list.example"), by(PASS))
     assert authenticate(digest, ["MX2.home.example"]).overall == "pass"
-    assert authenticate(digest, ["other.example"]) == Findings()
+    assert authenticate(digest, ["other.example"]) == Findings(is_checked=True)
 
 
 def test_a_digest_of_the_first_release_still_serves():
