@@ -22,8 +22,8 @@ from mailfilter.config.settings import Model
 from mailfilter.errors import StoreError
 from mailfilter.filter.batch import batched
 from mailfilter.filter.loader import BULK_VISITS_PER_LESSON, Loaded, Loader
-from mailfilter.filter.scale import Scale, scale_for
-from mailfilter.store import ledger, snapshot
+from mailfilter.filter.scale import ENOUGH_HAM, Scale, scale_for
+from mailfilter.store import ledger, senders, snapshot
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Example, Head, Row, Source, Task
 
@@ -95,8 +95,9 @@ class Learner:
     def scale(self) -> Scale:
         if (scale := self._scale) is None:
             held = self.held()
+            guarded = senders.guarded_ham(self._db, self.user) if held["ham"] < ENOUGH_HAM else 0
             with self.model() as model:
-                scale = self._scale = scale_for(self._settings, held, model.calibration())
+                scale = self._scale = scale_for(self._settings, held, model.calibration(), guarded)
         return scale
 
     def examples(self, domain: str) -> Sequence[Example]:

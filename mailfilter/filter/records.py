@@ -14,7 +14,7 @@ from mailfilter.filter.loader import recipe_of
 from mailfilter.filter.models import Models
 from mailfilter.filter.scale import Rate, Scale, scale_for
 from mailfilter.message.digest import Digest
-from mailfilter.store import history, ledger, messages
+from mailfilter.store import history, ledger, messages, senders
 from mailfilter.store.history import Entry, Outcome, Search
 from mailfilter.store.ledger import Head, Source, Task
 
@@ -59,7 +59,7 @@ class Records:
             categories[label] += lessons
         newest = max((tally.newest for tally in spam + sorting), default=None)
         calibration = calibrate(*counted)
-        scale = scale_for(self._settings, certain, calibration)
+        scale = scale_for(self._settings, certain, calibration, senders.guarded_ham(db, user))
         # Lessons that are set aside may be no slips, so an honest estimate has them too.
         ham, spams = (
             np.concatenate(scores) @ calibration.field_weights >= scale.threshold

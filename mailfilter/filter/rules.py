@@ -10,9 +10,8 @@ from mailfilter.filter.scale import Scale
 from mailfilter.message.authentication import Authentication, Findings
 from mailfilter.message.digest import Digest
 from mailfilter.message.traits import traits_of
-from mailfilter.store.senders import Standing
+from mailfilter.store.senders import SEVERAL_HAM_LESSONS, Standing
 
-SEVERAL_HAM_LESSONS: Final = 3
 # Twice could still be two slips.
 TIMES_TO_GIVE_UP_ON_A_SENDER: Final = 3
 

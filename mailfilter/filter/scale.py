@@ -34,6 +34,14 @@ LOWEST: Final = -0.13
 LOPSIDED: Final = 0.17
 # So few lessons leave out whole kinds of mail. This many add 1 to the threshold.
 TOO_FEW_HAM: Final = 21
+# A handful of ham that is unlike the rest, such as newsletters among letters, hardly moves that
+# mean. So until there is enough ham, the threshold also stays above the very highest, by this much
+# for each tenfold that is lacking.
+HIGHEST_HAM: Final = 2
+HIGHEST_HAM_SHARE: Final = 0.004
+SHORT_BY_TENFOLD: Final = 0.1
+# For each ham lesson that is set aside as a slip, this many of the highest may be slips too.
+UNNOTICED_SLIPS: Final = 2
 CAUTION: Final = {"low": -0.1, "normal": 0.0, "high": 0.2}
 
 _SLOPE: Final = 12.0
@@ -102,7 +110,8 @@ def lacking(held: Mapping[str, int]) -> Lacking:
     return Lacking({label: count for label, count in short.items() if count > 0})
 
 
-def scale_for(model: Model, held: Mapping[str, int], lessons: Calibration) -> Scale:
+def scale_for(model: Model, held: Mapping[str, int], lessons: Calibration, guarded: int) -> Scale:
+    """`guarded` counts the ham lessons from senders whom the rules protect whatever the score."""
     missing, (_, ham, spam) = lacking(held), lessons
     if model.kind != "adaptive":
         return Scale(math.log(999) * (1 + 5 * CAUTION[model.caution]), 0, 1, missing)
@@ -115,8 +124,18 @@ def scale_for(model: Model, held: Mapping[str, int], lessons: Calibration) -> Sc
     rare_ham = _rare_score(ham, max(typical_ham + BELIEVABLE_HAM * gap, 0), gap)
     threshold = max(rare_ham, typical_ham + UNSEEN_KINDS * gap, lowest)
     even = min(threshold - _UNSURE_BAND, max(typical_ham + gap / 2, -_UNSURE_BAND))
-    threshold += min((TOO_FEW_HAM / len(ham)) ** 3, 1) + CAUTION[model.caution]
-    return Scale(threshold, even, _SLOPE, missing)
+    threshold += min((TOO_FEW_HAM / len(ham)) ** 3, 1)
+    if len(ham) < ENOUGH_HAM:
+        # The kinds that stand out are mostly firms' mail, which is guarded if half of all ham is.
+        exposure = max(1 - 2 * guarded / held["ham"], 0)
+        threshold += exposure * max(_above_the_highest(ham, held["ham"] - len(ham)) - threshold, 0)
+    return Scale(threshold + CAUTION[model.caution], even, _SLOPE, missing)
+
+
+def _above_the_highest(ham: Floats, set_aside: int) -> float:
+    believed = ham[: max(len(ham) - UNNOTICED_SLIPS * set_aside, len(ham) // 2 + 1)]
+    highest = believed[-HIGHEST_HAM - int(HIGHEST_HAM_SHARE * len(ham)) :]
+    return float(highest.mean()) + SHORT_BY_TENFOLD * math.log10(ENOUGH_HAM / len(ham))
 
 
 def _rare_score(ham: Floats, believable: float, gap: float) -> float:

@@ -10,6 +10,8 @@ from mailfilter.message.digest import Digest
 from mailfilter.message.domains import organisation
 from mailfilter.store.database import Database
 
+SEVERAL_HAM_LESSONS: Final = 3
+
 _MESSAGE_ID: Final = re.compile(r"<[^<>\s]+>")
 _UNSUBSCRIBE: Final = re.compile(r"(?i)\A\W*unsub|unsub\S*@|@unsub|[-+](?:leave|off)@")
 # For a list that the user has written to but had no mail from.
@@ -111,6 +113,12 @@ def known(db: Database, user: str) -> list[tuple[str, str, bool]]:
         " WHERE user = ? AND ham AND name IS NOT NULL ORDER BY length(name)",
         user,
     )
+
+
+def guarded_ham(db: Database, user: str) -> int:
+    """The authenticated ham lessons from senders who would be protected without that lesson."""
+    query = "SELECT total(authenticated_ham) FROM senders WHERE user = ?"
+    return int(db.value(f"{query} AND (fits OR authenticated_ham > ?)", user, SEVERAL_HAM_LESSONS))
 
 
 def record_of(db: Database, user: str, owner: str) -> tuple[int, int]:

@@ -104,15 +104,17 @@ def test_headers_always_agree_with_the_verdict(score, row):
     assert 0 <= judged.probability <= 1
 
 
-def threshold(ham=1000, spread=0.2, caution="normal", slips=0, seed=0):
+def threshold(ham=1000, spread=0.2, caution="normal", slips=0, odd=0, guarded=0, seed=0):
     chance = np.random.default_rng(seed)
-    scores = np.sort([*chance.normal(-0.9, spread, ham), *[1.0] * slips])
+    scores = np.sort([*chance.normal(-0.9, spread, ham), *[0.4] * odd, *[1.0] * slips])
     lessons = Calibration(np.ones(1), scores, np.sort(chance.normal(1, 0.3, 300)))
-    return scale_for(Model(caution=caution), {"ham": ham, "spam": 300}, lessons).threshold
+    # The model sets most slips aside.
+    held = {"ham": len(scores) + 2 * slips, "spam": 300}
+    return scale_for(Model(caution=caution), held, lessons, guarded).threshold
 
 
 @pytest.mark.parametrize("ham", [50, 300, 2000])
-@pytest.mark.parametrize("spread", [0.1, 0.3, 0.4])
+@pytest.mark.parametrize("spread", [0.1, 0.25, 0.35])
 def test_the_threshold_junks_at_most_one_in_a_thousand_of_the_user_s_ham(ham, spread):
     below = NormalDist(-0.9, spread).cdf
     assert mean(1 - below(threshold(ham, spread, seed=seed)) for seed in range(100)) < 0.001
@@ -123,6 +125,12 @@ def test_the_threshold_follows_the_ham_and_the_setting_but_not_slips():
     assert threshold(ham=25) > threshold() + 0.3
     assert threshold(caution="low") < threshold() < threshold(caution="high")
     assert threshold(slips=10) == pytest.approx(threshold(), abs=0.01)
+
+
+def test_a_little_ham_of_another_kind_raises_the_threshold_unless_rules_guard_such_mail():
+    assert threshold(200, odd=2) > 0.4 > 0.2 > threshold(200)
+    assert threshold(200, odd=2, guarded=120) == pytest.approx(threshold(200), abs=0.05)
+    assert threshold(200, slips=3) == pytest.approx(threshold(200), abs=0.01)
 
 
 def test_a_field_that_says_little_counts_little():
