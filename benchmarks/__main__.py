@@ -9,6 +9,7 @@ from benchmarks import (
     commands,
     delivery,
     disguises,
+    first_weeks,
     longevity,
     mailbox,
     real_mail,
@@ -20,6 +21,7 @@ from benchmarks.corpus import Corpus
 SPEED = commands.BENCHMARKS | delivery.BENCHMARKS | mailbox.BENCHMARKS
 OTHERS = (
     accuracy.BENCHMARKS
+    | first_weeks.BENCHMARKS
     | ablation.BENCHMARKS
     | steadiness.BENCHMARKS
     | disguises.BENCHMARKS

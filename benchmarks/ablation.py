@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any, Final
 from unittest.mock import patch
 
-from benchmarks.accuracy import Examples, shuffled
+from benchmarks.accuracy import Examples
 from benchmarks.corpus import Corpus, row
-from mailfilter.bayes import Adaptive, adaptive, evidence, features
+from mailfilter.bayes import Adaptive, adaptive, calibration, evidence, features
 from mailfilter.bayes.attributes import Categorical, Gaussian
 from mailfilter.bayes.message_attributes import (
     discrete_attributes,
@@ -22,16 +22,18 @@ from mailfilter.filter import LABELS
 from mailfilter.filter.batch import batched
 from mailfilter.message.digest import Digest
 
-_BLANKED: Final = ("headers", "text", "subject", "links", "markup", "parts", "hidden")
+MOST_MESSAGES: Final = 3000
+
+_BLANKED: Final = ("headers", "text", "subject")
 _CONSTANTS: Final = {
     "no corrective weights": (adaptive, "RATE", 0),
     "no Bayes evidence": (evidence, "DAMPING", 1e9),
     "weights not scaled by one-sidedness": (evidence, "ONE_SIDEDNESS", 0),
     "no novelty term": (evidence, "NOVELTY", 0),
     "fields share one error": (adaptive, "OWN_ERROR", 0),
-    "no look at the ending": (features, "PADDABLE_CHARS", math.inf),
+    "no sender field": (features, "trait_lines", lambda _: "\nnone"),
+    "fields weigh alike": (calibration, "HALF_LEARNED", math.inf),
     "no 4-grams": (features, "OPENING_BYTES", 0),
-    "no folding": (features, "fold", str),
 }
 _ATTRIBUTES: Final[dict[str, tuple[Callable[[], Any], Callable[[Digest], Any]]]] = {
     "discrete attributes": (Categorical, discrete_attributes),
@@ -80,9 +82,7 @@ def _attribute_scores(
 def ablation(corpora: Sequence[Corpus]) -> None:
     def report(name: str, score: Callable[[Examples], list[float]]) -> None:
         figures = []
-        for examples in (
-            order for corpus in corpora for order in (corpus.digests, shuffled(corpus.digests, 0))
-        ):
+        for examples in (corpus.mixed[:MOST_MESSAGES] for corpus in corpora):
             results = [
                 Result(label, value, "", 0)
                 for (label, _), value in zip(examples, score(examples), strict=True)
@@ -92,7 +92,7 @@ def ablation(corpora: Sequence[Corpus]) -> None:
 
     row(
         "(1-ROCA)%",
-        *(f"{c.name}, {order}" for c in corpora for order in ("in order", "shuffled")),
+        *(corpus.name for corpus in corpora),
         "geometric mean",
     )
     report("the default", _scores)
@@ -102,7 +102,6 @@ def ablation(corpora: Sequence[Corpus]) -> None:
     for field in _BLANKED:
         report(f"no {field}", partial(_scores_without, field))
     for name, form in _ATTRIBUTES.items():
-        report(f"{name} alone", partial(_attribute_scores, *form))
         report(f"with {name}", partial(_scores_with, *form))
 
 

@@ -2,8 +2,6 @@
 
 import random
 from collections.abc import Iterable, Sequence
-from html import escape
-from itertools import product
 from typing import Final, TypeVar
 
 from benchmarks.corpus import Corpus, Labelled, row
@@ -16,12 +14,11 @@ from mailfilter.filter import Batch, Judgement, Lesson
 from mailfilter.filter.batch import KINDS, batched, spread_evenly
 from mailfilter.filter.near_copies import is_near_copy
 from mailfilter.message.digest import Digest
-from mailfilter.message.parse import parse
 
 Item = TypeVar("Item")
 Examples = Sequence[tuple[str, Digest]]
 
-PADDING_WORDS: Final = 2000
+DRAWS: Final = 10
 
 
 def shuffled(items: Sequence[Item], seed: int) -> list[Item]:
@@ -85,60 +82,45 @@ def in_order(corpora: Sequence[Corpus]) -> None:
     row("(1-ROCA)%; ham junked, spam missed", *(corpus.name for corpus in corpora))
     for kind in KINDS:
         row(kind, *(summary(run(corpus.mixed, kind=kind)) for corpus in corpora))
-    row("later half", *(summary(run(c.mixed)[len(c.mixed) // 2 :]) for c in corpora))
-    for seed in range(3):
-        row(
-            f"shuffle {seed}", *(summary(run(shuffled(corpus.digests, seed))) for corpus in corpora)
-        )
+    row("in the index's order", *(summary(run(corpus.digests)) for corpus in corpora))
     users = {
         "3% wrong labels": User(wrong_labels=0.03),
-        "every message, 20 late": User(delay=20, seeded=1000),
-        "corrections only": User("corrections", 20, seeded=1000),
-        "corrections and kept mail": User("kept", 20, seeded=1000),
-        "and 30% of missed spam unreported": User("kept", 20, 0.3, seeded=1000),
-        "and Junk never opened": User("kept", 20, 0.3, opens_junk=False, seeded=1000),
+        "every message, 20 late": User(delay=20),
+        "corrections and kept mail": User("kept", 20),
+        "and 30% of missed spam unreported": User("kept", 20, 0.3),
+        "and Junk never opened": User("kept", 20, 0.3, opens_junk=False),
     }
     for name, user in users.items():
         row(name, *(summary(run(corpus.mixed, user)) for corpus in corpora))
 
 
 def peers(corpora: Sequence[Corpus]) -> None:
-    for corpus in corpora:
-        for name, mail, wrong in (
-            ("shuffle 0", shuffled(corpus.mail, 0), 0),
-            ("3% wrong labels", spread_evenly(corpus.mail), 0.03),
-        ):
-            with Bogofilter() as bogofilter:
-                row(
-                    corpus.name,
-                    f"Bogofilter, {name}",
-                    summary(_peer_replay(bogofilter, mail, wrong)),
-                )
-        for kind in (Bogofilter, Rspamd, SpamAssassin):
+    for kind, wrong in ((Bogofilter, 0), (Bogofilter, 0.03), (Rspamd, 0), (SpamAssassin, 0)):
+        for corpus in corpora:
             with kind() as peer:
-                results = _peer_replay(peer, spread_evenly(corpus.mail))
-            row(
-                corpus.name,
-                kind.__name__,
-                summary(results),
-                f"later half {summary(results[len(results) // 2 :])}",
-            )
+                results = _peer_replay(peer, spread_evenly(corpus.mail), wrong)
+            row(kind.__name__, f"{wrong:.0%} wrong labels", corpus.name, summary(results))
 
 
 def few_lessons(corpora: Sequence[Corpus]) -> None:
     for corpus in corpora:
-        for ham, spam, draws in ((25, 25, 20), (20, 450, 5), (500, 10, 5), (300, 300, 5)):
+        for ham, spam in ((25, 25), (50, 5), (100, 100), (500, 10), (300, 300)):
+            if ham >= len(of_label(corpus.digests, "ham")):
+                continue
             rates = []
-            for seed in range(draws):
+            for seed in range(DRAWS):
                 hams, spams = (
                     shuffled(of_label(corpus.digests, label), seed) for label in ("ham", "spam")
                 )
                 lessons = [("ham", d) for d in hams[:ham]] + [("spam", d) for d in spams[:spam]]
                 with taught(shuffled(lessons, seed)) as filter_:
                     rates.append(
-                        (junked(judge(filter_, hams[ham:])), junked(judge(filter_, spams[spam:])))
+                        (
+                            junked(judge(filter_, hams[ham:][:1000])),
+                            junked(judge(filter_, spams[spam:][:300])),
+                        )
                     )
-            lost, caught = (sum(column) / draws for column in zip(*rates, strict=True))
+            lost, caught = (sum(column) / DRAWS for column in zip(*rates, strict=True))
             row(
                 corpus.name,
                 f"{ham} ham, {spam} spam",
@@ -150,19 +132,15 @@ def few_lessons(corpora: Sequence[Corpus]) -> None:
 def calibration(corpora: Sequence[Corpus]) -> None:
     bands = [(0, 0.01), (0.01, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 0.99), (0.99, 1.1)]
     for corpus in corpora:
-        for order, examples in (
-            ("mixed", corpus.mixed),
-            ("shuffled", shuffled(corpus.digests, 0)),
-        ):
-            results = run(examples)[1000:]
-            groups = [[r for r in results if low <= r.probability < high] for low, high in bands]
-            cells = (
-                f"{sum(r.probability for r in group) / len(group):.1%} /"
-                f" {sum(r.label == 'spam' for r in group) / len(group):.1%}"
-                for group in groups
-                if group
-            )
-            row(corpus.name, order, *cells)
+        results = run(corpus.mixed)[100:]
+        groups = [[r for r in results if low <= r.probability < high] for low, high in bands]
+        cells = (
+            f"{sum(r.probability for r in group) / len(group):.1%} /"
+            f" {sum(r.label == 'spam' for r in group) / len(group):.1%}"
+            for group in groups
+            if group
+        )
+        row(corpus.name, *cells)
 
 
 def near_copies(corpora: Sequence[Corpus]) -> None:
@@ -182,7 +160,7 @@ def near_copies(corpora: Sequence[Corpus]) -> None:
             if label == other and first.identity != second.identity and is_near_copy(first, second)
         ]
         flips: dict[str, list[bool]] = {}
-        for start in range(0, len(corpus.digests) - 600, 150):
+        for start in range(0, len(corpus.digests) - 600, 400):
             window = corpus.mixed[start : start + 600]
             known = {digest.identity for _, digest in window}
             with taught(window) as filter_:
@@ -216,58 +194,10 @@ def near_copies(corpora: Sequence[Corpus]) -> None:
             )
 
 
-def _padded(raw: bytes, digest: Digest, words: str, *, before: bool, hidden: bool) -> Digest:
-    """The spam's own headers, over its visible text and the padding."""
-    head = raw.replace(b"\r\n", b"\n").partition(b"\n\n")[0].split(b"\n")
-    padding = f'<div style="display:none">{escape(words)}</div>' if hidden else words
-    text = escape(digest.text) if hidden else digest.text
-    body = f"{padding}\n{text}" if before else f"{text}\n{padding}"
-    kind = (
-        f"Content-Type: text/{'html' if hidden else 'plain'};"
-        " charset=utf-8\nContent-Transfer-Encoding: 8bit\n"
-    )
-    start = int(head[0].startswith(b"From "))
-    return parse(kind.encode() + b"\n".join(head[start:]) + f"\n\n{body}".encode())
-
-
-def padding(corpora: Sequence[Corpus]) -> None:
-    """The padding is text from the very ham that the model was taught."""
-    for corpus in corpora:
-        both = shuffled(list(zip(corpus.digests, corpus.mail, strict=True)), 0)
-        lessons = [example for example, _ in both[: len(both) // 2]]
-        spam = [
-            (raw, digest) for (label, digest), (_, raw) in both[len(both) // 2 :] if label == "spam"
-        ]
-        words = " ".join(digest.text for digest in of_label(lessons, "ham")).split()
-        starts = [
-            random.Random(number).randrange(len(words) - PADDING_WORDS)
-            for number in range(len(spam))
-        ]
-        with taught(lessons) as filter_:
-            cells = [f"none {junked(judge(filter_, [digest for _, digest in spam])):.0%}"]
-            for hidden, before in product((False, True), repeat=2):
-                padded = [
-                    _padded(
-                        raw,
-                        digest,
-                        " ".join(words[at : at + PADDING_WORDS]),
-                        before=before,
-                        hidden=hidden,
-                    )
-                    for (raw, digest), at in zip(spam, starts, strict=True)
-                ]
-                cells.append(
-                    f"{'hidden' if hidden else 'visible'} {'before' if before else 'after'}"
-                    f" {junked(judge(filter_, padded)):.0%}"
-                )
-        row(corpus.name, "spam caught", *cells)
-
-
 BENCHMARKS = {
     "accuracy": in_order,
     "peers": peers,
     "few-lessons": few_lessons,
     "calibration": calibration,
     "near-copies": near_copies,
-    "padding": padding,
 }

@@ -45,6 +45,14 @@ def spamd(corpora: Sequence[Corpus]) -> None:
             milliseconds(lambda _, raw: _ask_spamd(port, "CHECK SPAMC/1.5", raw), 2000, 5000),
             milliseconds(lambda _, raw: peer.post("/checkv2", raw), 2000, 5000),
         ]
+        with ThreadPoolExecutor(1) as pool:
+            teaching = pool.submit(
+                milliseconds, lambda label, raw: _ask_spamd(port, tell + label, raw), 2000, 4000
+            )
+            waits = []
+            while not teaching.done():
+                waits.append(seconds(partial(_ask_spamd, port, "CHECK SPAMC/1.5", mail[0][1])))
+        row(f"the slowest of {len(waits):,} verdicts beside lessons", f"{1e3 * max(waits):.0f} ms")
         for work, (ours, theirs) in (("verdict", verdicts), ("lesson", lessons)):
             for name, mine, other in zip(("median", "99th percentile"), ours, theirs, strict=True):
                 row(

@@ -5,7 +5,7 @@ each evening the user archives what they want, drags missed spam to Junk and res
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,6 +18,8 @@ from mailfilter.filter.kept import Fate, Past, lesson_from
 
 MESSAGES_A_DAY: Final = 25
 
+Mail = TypeVar("Mail")
+
 
 class Life(NamedTuple):
     held_ham: int = 500
@@ -27,7 +29,9 @@ class Life(NamedTuple):
     arrivals: int = 1000
 
 
-def split(examples: Sequence[Example], life: Life) -> tuple[list[Example], Sequence[Example]]:
+def split(
+    examples: Sequence[tuple[str, Mail]], life: Life
+) -> tuple[list[tuple[str, Mail]], Sequence[tuple[str, Mail]]]:
     """The mail that is already there, and the mail to come."""
     ham = [number for number, (label, _) in enumerate(examples) if label == "ham"]
     if len(ham) < life.held_ham or (life.held_ham and ham[life.held_ham - 1] + 1 == len(examples)):
