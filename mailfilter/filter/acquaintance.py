@@ -7,21 +7,21 @@ from typing import Final
 
 from mailfilter.config.settings import Settings
 from mailfilter.filter.impersonation import KnownSenders
+from mailfilter.filter.lesson import LABELS
 from mailfilter.message.authentication import Server, own_servers
 from mailfilter.store import ledger, senders
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Head
 from mailfilter.store.messages import Origin
 
-# Only wanted mail counts, or a flood of spam could vote its own header in.
-NEWEST_HAM: Final = 500
+NEWEST_LESSONS: Final = 500
 RECOUNT_AFTER_CHANGES: Final = 200
 
 
 class Acquaintance:
     def __init__(self, settings: Settings, db: Database) -> None:
         self._settings, self._db = settings, db
-        self._tallies: dict[str, tuple[int, Counter[str]]] = {}
+        self._tallies: dict[str, tuple[int, Counter[str], Counter[str]]] = {}
         self._known: dict[str, tuple[int, KnownSenders]] = {}
 
     def named_servers(self, user: str) -> list[str]:
@@ -31,14 +31,16 @@ class Acquaintance:
     def servers(
         self, user: str, head: Head | None, more_claims: Iterable[str] = ()
     ) -> Collection[Server | str]:
-        """Those that the settings name, or else those that the user's ham shows."""
+        """Those that the settings name, or else those that the user's lessons show."""
         if named := self.named_servers(user):
             return named
-        counted_at, tally = self._tallies.get(user, (0, Counter()))
+        counted_at, ham, spam = self._tallies.get(user, (0, Counter(), Counter()))
         if head and _is_stale(counted_at, head):
-            tally = Counter(ledger.claims(self._db, head.id, NEWEST_HAM))
-            self._tallies[user] = head.position, tally
-        return own_servers(tally + Counter(more_claims))
+            ham, spam = (
+                Counter(ledger.claims(self._db, head.id, label, NEWEST_LESSONS)) for label in LABELS
+            )
+            self._tallies[user] = head.position, ham, spam
+        return own_servers(ham + Counter(more_claims), spam)
 
     def known(self, user: str, head: Head | None) -> KnownSenders:
         read_at, known = self._known.get(user) or (0, KnownSenders())

@@ -79,13 +79,20 @@ def as_claimed(digest: "Digest") -> tuple[str, Findings]:
     return (writer[0], authenticate(digest, writer[:1])) if writer else ("", Findings())
 
 
-def own_servers(tally: Mapping[str, int]) -> frozenset[Server]:
-    """For each receiver, the server that wrote on top in most of its mail. There may be none."""
-    totals: Counter[str] = Counter()
+def own_servers(ham: Mapping[str, int], spam: Mapping[str, int] = {}) -> frozenset[Server]:
+    """For each receiver, the server that wrote on top in most of its mail. There may be none.
+
+    A flood of spam could vote its own header in, so spam counts only at a receiver that has
+    brought next to no ham, as just after a move to a new server.
+    """
+    known = _by_receiver(ham)
+    tally = Counter(ham) + Counter(
+        {key: count for key, count in spam.items() if known[key.split(" ")[0]] < MIN_MESSAGES}
+    )
+    totals = _by_receiver(tally)
     places: defaultdict[tuple[str, str], Counter[Place]] = defaultdict(Counter)
     for key, count in tally.items():
         receiver, *writer = key.split(" ")
-        totals[receiver] += count
         if writer:
             places[receiver, writer[0]][Place[writer[1].upper()]] += count
     return frozenset(
@@ -159,6 +166,13 @@ class _Route:
         own = [server for server in known if server.receiver == self.receiver]
         own = own or [server for server in known if not (server.receiver and self.receiver)]
         return {server.name: server.lowest for server in sorted(own)}
+
+
+def _by_receiver(tally: Mapping[str, int]) -> Counter[str]:
+    totals: Counter[str] = Counter()
+    for key, count in tally.items():
+        totals[key.split(" ")[0]] += count
+    return totals
 
 
 def _owner(hop: Hop) -> str:

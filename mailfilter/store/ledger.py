@@ -229,14 +229,15 @@ def examples(db: Database, model: int, junked: int, also: Sequence[int]) -> list
     return list(map(Example._make, rows))
 
 
-def claims(db: Database, model: int, newest: int) -> dict[str, int]:
-    """Of the newest ham, how many make each claim of who authenticated them."""
+def claims(db: Database, model: int, label: str, newest: int) -> dict[str, int]:
+    """Of a label's newest lessons, how many make each claim of who authenticated them."""
     return dict(
         db.run(
             "SELECT claim, count(*) FROM (SELECT message FROM lessons WHERE model = ?"
-            " AND label = 'ham' ORDER BY position DESC LIMIT ?) JOIN messages ON id = message"
+            " AND label = ? ORDER BY position DESC LIMIT ?) JOIN messages ON id = message"
             " WHERE claim IS NOT NULL GROUP BY claim",
             model,
+            label,
             newest,
         )
     )

@@ -197,6 +197,20 @@ def test_only_the_user_s_own_server_is_believed(tmp_path, setting, server_checks
         assert filter_.records.authentication_servers("default")[1] == bool(setting)
 
 
+def test_junk_shows_the_user_s_new_server_before_any_ham_has_come_through_it():
+    def checked(raw, domain):
+        return below_the_border(raw, results(domain))
+
+    old = "from friends.example ([203.0.113.9]) by mx.former.example"
+    with Filter(Settings()) as filter_:
+        for number in range(40):
+            filter_.teach(letter(number, Received=old, Authentication_Results=None), "ham")
+            domain = f"verify{number}.example"
+            filter_.teach(checked(notice(number, "Atlas", domain, dmarc=None), domain), "spam")
+        code = checked(notice(500, *SHOP, dmarc=None), SHOP[1])
+        assert filter_.judge(code).rule == "its name, signed domain and links agree"
+
+
 @pytest.mark.parametrize(
     ("name", "owner", "fit"),
     [
