@@ -14,6 +14,16 @@ Owner = Literal["none", "own", "other"]
 _DOMAIN: Final = re.compile(r"@([\w.-]+)")
 # Honest mail also links to social networks, and loads pictures from other hosts.
 _SHARE_OF_OWN_LINKS: Final = 0.25
+# The large mailing services send every link through a counter of their own, and host the pictures.
+# Such a link says nothing of where it leads.
+_MAILING_SERVICES: Final = tuple(
+    f".{domain}"
+    for domain in """
+    awstrack.me cloudfront.net constantcontact.com createsend.com customeriomail.com exct.net
+    hubspotlinks.com klclick.com list-manage.com mailchimp.com mandrillapp.com mcusercontent.com
+    mjt.lu pstmrk.it rs6.net sendgrid.net sparkpostmail.com
+    """.split()
+)
 
 
 class Traits(NamedTuple):
@@ -43,7 +53,8 @@ def traits_of(digest: Digest, findings: Findings) -> Traits:
     def owner(*domains: str) -> Owner:
         return "none" if not domains else "own" if own in map(organisation, domains) else "other"
 
-    hosts = list(filter(None, map(host_of, digest.links.split("\n"))))
+    linked = filter(None, map(host_of, digest.links.split("\n")))
+    hosts = [host for host in linked if not f".{host}".endswith(_MAILING_SERVICES)]
     own_links = sum(host == own or host.endswith(f".{own}") for host in hosts)
     links: Owner = "own" if own_links >= _SHARE_OF_OWN_LINKS * len(hosts) else "other"
     return Traits(

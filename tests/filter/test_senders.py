@@ -62,6 +62,11 @@ def test_a_domain_that_anyone_could_get_does_not_make_a_firm(filter_, name, doma
     assert filter_.judge(notice(500, name, domain)).verdict == verdict
 
 
+def test_a_mailing_service_s_link_counter_is_no_disagreement(filter_):
+    assert filter_.judge(notice(500, *SHOP, link="u1.ct.sendgrid.net")).verdict == "unsure"
+    assert filter_.judge(notice(500, *SHOP, link="notsendgrid.net")).verdict == "spam"
+
+
 def test_junking_a_firm_s_real_mail_ends_the_protection_of_all_its_addresses(filter_):
     filter_.teach(notice(500, *SHOP), "spam")
     assert filter_.judge(notice(501, SHOP[0], f"offers.{SHOP[1]}")).verdict == "spam"
