@@ -1,6 +1,7 @@
 """What the store can tell of its users, lessons and history. It loads no model."""
 
 from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,11 @@ from mailfilter.filter.loader import recipe_of
 from mailfilter.filter.models import Models
 from mailfilter.filter.scale import Rate, Scale, scale_for
 from mailfilter.message.digest import Digest
-from mailfilter.store import history, ledger, messages
+from mailfilter.message.pasted import bare_message_id
+from mailfilter.store import history, ledger, mentions, messages
 from mailfilter.store.history import Entry, Outcome, Search
 from mailfilter.store.ledger import Head, Source, Task
+from mailfilter.store.mentions import Mention
 
 
 class Summary(NamedTuple):
@@ -31,6 +34,8 @@ class Summary(NamedTuple):
     junked: Rate | None
     """Of the ham lessons, each scored as if unseen, those that reach the threshold."""
     missed: Rate | None
+    guesses: Counter[str]
+    """By label, what was learned from unlabelled mail. `labels` and `categories` leave it out."""
 
 
 class Records:
@@ -43,7 +48,7 @@ class Records:
 
     def summary(self, user: str) -> Summary:
         db = self._db
-        labels, sources, categories, certain = (Counter[str]() for _ in range(4))
+        labels, sources, categories, guesses = (Counter[str]() for _ in range(4))
         with db.reading():
             spam, sorting = (ledger.tally(db, user, task) for task in Task)
             head = ledger.read_head(db, user, Task.SPAM)
@@ -52,14 +57,13 @@ class Records:
                 for is_counted in (True, False)
             )
         for label, source, lessons, _ in spam:
-            labels[label] += lessons
+            (guesses if source == Source.UNLABELLED else labels)[label] += lessons
             sources[source] += lessons
-            certain[label] += lessons * (source != Source.UNLABELLED)
-        for label, _, lessons, _ in sorting:
-            categories[label] += lessons
+        for label, source, lessons, _ in sorting:
+            (guesses if source == Source.UNLABELLED else categories)[label] += lessons
         newest = max((tally.newest for tally in spam + sorting), default=None)
         calibration = calibrate(*counted)
-        scale = scale_for(self._settings, certain, calibration)
+        scale = scale_for(self._settings, labels, calibration)
         # Lessons that are set aside may be no slips, so an honest estimate has them too.
         ham, spams = (
             np.concatenate(scores) @ calibration.field_weights >= scale.threshold
@@ -69,7 +73,7 @@ class Records:
             Rate.of(int(wrong.sum()), len(wrong)) if scale.ready and len(wrong) else None
             for wrong in (ham, ~spams)
         )
-        return Summary(labels, sources, categories, newest, scale, junked, missed)
+        return Summary(labels, sources, categories, newest, scale, junked, missed, guesses)
 
     def authentication_servers(self, user: str) -> tuple[list[str], bool]:
         """Whose results are believed, and whether the settings say so."""
@@ -80,12 +84,27 @@ class Records:
     def history(self, wanted: Search) -> list[Entry]:
         return history.entries(self._db, wanted)
 
-    def entry(self, number: int) -> Entry:
-        if (entry := history.entry(self._db, number)) is None:
-            raise InputError(f"history has no entry {number}")
+    def entry(self, number: int, user: str | None = None) -> Entry:
+        """With `user`, another's entry is as good as none."""
+        entry = history.entry(self._db, number)
+        if entry is None or user not in (None, entry.user):
+            whose = f"the history of {user}" if user else "history"
+            raise InputError(f"{whose} has no entry {number}")
         return entry
 
-    def excerpt(self, entry: Entry) -> Digest | None:
+    def mentions(self, numbers: Iterable[int]) -> dict[int, Mention]:
+        """Of the messages that entries and lessons refer to by these numbers."""
+        return mentions.of(self._db, numbers)
+
+    def with_message_ids(self, wanted: Collection[str], user: str) -> dict[str, list[int]]:
+        """For each bare Message-ID, the user's messages that have it. Senders can reuse one."""
+        found: dict[str, list[int]] = {bare: [] for bare in wanted}
+        for message, message_id in mentions.message_ids(self._db, user):
+            if (bare := bare_message_id(message_id)) in found:
+                found[bare].append(message)
+        return found
+
+    def excerpt(self, entry: Entry | Mention) -> Digest | None:
         return messages.digest_of(self._db, entry.message)
 
     def outcomes(self, user: str, since: float) -> list[Outcome]:
