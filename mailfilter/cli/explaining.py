@@ -1,55 +1,55 @@
 """The `explain` and `words` commands."""
 
 import json
-import os
 
 import click
 
-from mailfilter.cli import common
-from mailfilter.errors import InputError
+from mailfilter.cli import common, references
 from mailfilter.filter import Filter, Task
-from mailfilter.filter.explain import Evidence, Explanation
+from mailfilter.filter.explain import Evidence
+from mailfilter.filter.scale import Lacking
 from mailfilter.message.digest import Digest
 from mailfilter.message.files import Accept
 from mailfilter.text import printable
 
 
 @click.command()
-@click.argument("path", required=False, type=common.PATH)
-@click.option(
-    "--entry", type=click.IntRange(1, 2**62), help="An entry of `history`, instead of PATH."
-)
+@click.argument("message", required=False, type=common.PATH)
+@references.entry_option
 @click.option(
     "--top", default=8, show_default=True, type=click.IntRange(1), help="How many clues each way."
 )
 @common.json_option
 @common.user_option
 @common.config_option
-def explain(path: str | None, entry: int | None, top: int, as_json: bool) -> None:
+def explain(message: str | None, entries: tuple[int, ...], top: int, as_json: bool) -> None:
     """Show the evidence behind a verdict, as the model stands now.
+
+    MESSAGE is a file, - for standard input, an entry of `history`, or a Message-ID.
 
     \b
     Examples:
       mailfilter explain message.eml
-      mailfilter explain --entry 412
+      mailfilter explain 412
+      mailfilter explain '<20270131.1402@example.org>'
     """
-    if (path is None) == (entry is None):
-        raise click.UsageError("Give either PATH or --entry.")
-    if path and path.isdecimal() and len(path) < 18 and not os.path.exists(path):
-        entry = int(path)
+    if (message is None) == (not entries):
+        raise click.UsageError("Give either MESSAGE or --entry.")
+    paths, named = references.split([] if message is None else [message])
     with common.open_filter() as filter_:
-        if entry:
-            digest, user = _from_history(filter_, entry, quiet=as_json)
-            _print(digest, filter_.explainer.explain(digest, user, top), as_json=as_json)
-            return
-        files = common.tagged_files("", [path or ""], Accept.MAIL_OR_TEXT)
-        reading = common.Reading(files, filter_.settings.model.kind, for_teaching=False)
-        for batch, _, _ in reading:
-            for digest in batch.digests:
-                _print(
-                    digest, filter_.explainer.explain(digest, common.user(), top), as_json=as_json
-                )
-        reading.finish()
+        for one in references.resolve(filter_, [*named, *entries]):
+            digest, entry = references.excerpt(filter_, one), one.entry
+            if entry and entry.event == "verdict" and not as_json:
+                then = f"{entry.label} ({entry.points:.1f} points)"
+                common.show(f"Judged {then} at {common.local_time(entry.time)}. Now:", "")
+            _explain(filter_, digest, one.mail.user, top, as_json=as_json)
+        if paths:
+            files = common.tagged_files("", paths, Accept.MAIL_OR_TEXT)
+            reading = common.Reading(files, filter_.settings.model.kind, for_teaching=False)
+            for batch, _, _ in reading:
+                for digest in batch.digests:
+                    _explain(filter_, digest, common.user(), top, as_json=as_json)
+            reading.finish()
 
 
 @click.command()
@@ -90,28 +90,17 @@ def words(top: int, as_json: bool) -> None:
         )
 
 
-def _from_history(filter_: Filter, number: int, *, quiet: bool) -> tuple[Digest, str]:
-    entry = filter_.records.entry(number)
-    if (digest := filter_.records.excerpt(entry)) is None:
-        raise InputError(
-            f"the excerpt of entry {number} has expired or was forgotten: give the message's file"
-        )
-    if entry.event == "verdict" and not quiet:
-        common.show(
-            f"Judged {entry.label} ({entry.points:.1f} points) at {common.local_time(entry.time)}."
-            " Now:",
-            "",
-        )
-    return digest, entry.user
-
-
-def _print(digest: Digest, found: Explanation, *, as_json: bool) -> None:
+def _explain(filter_: Filter, digest: Digest, user: str, top: int, *, as_json: bool) -> None:
+    found = filter_.explainer.explain(digest, user, top)
     judged = found.judgement
+    missing = Lacking() if judged.ready else filter_.records.summary(user).scale.missing
     if as_json:
         category = (
             found.choice and found.category and found.choice._asdict() | _as_dict(found.category)
         )
         about = {
+            "user": user,
+            "missing": missing,
             "message_id": digest.message_id,
             "sender": digest.sender,
             "subject": digest.subject,
@@ -135,6 +124,7 @@ def _print(digest: Digest, found: Explanation, *, as_json: bool) -> None:
         f"Subject:  {printable(digest.subject)}",
         f"Text:     {_start_of(digest.text)}",
         *([f"Hidden:   {_start_of(digest.hidden)}"] if digest.hidden else []),
+        *_model_lines(user, missing),
         f"Verdict:  {judged.verdict} (spam probability {judged.probability:.4f},"
         f" {judged.points:.1f} points)",
         *([f"Rule:     {judged.rule}, which overrides the score"] if judged.rule else []),
@@ -148,6 +138,15 @@ def _print(digest: Digest, found: Explanation, *, as_json: bool) -> None:
             f"Category: {found.choice.category} (probability {found.choice.probability:.3f}{doubt})"
         )
         _print_evidence(found.category, f"For {found.choice.category}", "Against it")
+
+
+def _model_lines(user: str, missing: Lacking) -> list[str]:
+    if not missing:
+        return [f"Model:    {user}"]
+    return [
+        f"Model:    {user}, which is not ready. It needs {missing.in_words()}.",
+        "          Until then the score means little, and only a rule can junk a message.",
+    ]
 
 
 def _start_of(text: str) -> str:

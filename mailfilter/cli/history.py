@@ -4,12 +4,13 @@ import json
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mailfilter.cli import common
+from mailfilter.cli import common, references
 from mailfilter.filter import Entry, Search
 from mailfilter.text import printable
 
@@ -19,7 +20,13 @@ from mailfilter.text import printable
     "--since", type=common.Time(), help="From this time on, such as 2h, today or 2027-01-31."
 )
 @click.option("--until", type=common.Time(), help="Before this time.")
-@click.option("--sender", help="From addresses that contain this.")
+@click.option("--sender", type=printable, metavar="TEXT", help="From addresses that contain this.")
+@click.option(
+    "--subject",
+    type=printable,
+    metavar="TEXT",
+    help="Subjects that contain this, in any letter case.",
+)
 @click.option(
     "--verdict", type=click.Choice(["spam", "unsure", "ham"]), help="Only these verdicts."
 )
@@ -33,7 +40,8 @@ from mailfilter.text import printable
 def history(as_json: bool, **conditions: Any) -> None:
     """List what was judged, moved, learned and forgotten, oldest first.
 
-    The number at the start of a line is what `explain --entry` and `forget --entry` take.
+    Without --user it shows every user's mail. The number at the start of a line is the entry, which
+    `explain`, `train`, `forget` and `undo` take.
 
     \b
     Example:
@@ -41,10 +49,14 @@ def history(as_json: bool, **conditions: Any) -> None:
     """
     with common.open_filter() as filter_:
         entries = filter_.records.history(Search(common.named_user(), **conditions))
+    users = sorted({entry.user for entry in entries})
+    width = max(map(len, users)) if len(users) > 1 else 0
+    if not as_json:
+        whose = common.named_user() or references.some(users) or "any user"
+        common.show(f"Mail of {whose}:" if entries else f"No such entries for {whose}.")
+    line = _json_line if as_json else partial(_line, user_width=width)
     for start in range(0, len(entries), 1000):
-        sys.stdout.write(
-            "".join(map(_json_line if as_json else _line, entries[start : start + 1000]))
-        )
+        sys.stdout.write("".join(map(line, entries[start : start + 1000])))
 
 
 @click.command()
@@ -80,7 +92,7 @@ def report(file: str | None, output: str | None, since: float) -> None:
     # It holds subjects and addresses.
     with open(os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as stream:
         stream.write(page.encode())
-    common.show(f"Wrote {Path(target).absolute()}")
+    common.show(f"Wrote {Path(target).absolute()}", f"It shows the mail of {user}.")
 
 
 def _json_line(entry: Entry) -> str:
@@ -89,21 +101,12 @@ def _json_line(entry: Entry) -> str:
     return json.dumps(fields) + "\n"
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: Entry, user_width: int) -> str:
     what = {
         "verdict": f"{entry.label} {entry.points or 0:.1f}",
         "move": f"to {entry.detail}",
     }.get(entry.event, f"{entry.label} ({entry.source})")
     rule = f" [{entry.detail}]" if entry.event == "verdict" and entry.detail else ""
-    about = (
-        f"{entry.sender[:32]:<32}  {entry.subject[:50]}"
-        if entry.sender or entry.subject
-        else entry.message_id
-    )
-    return (
-        printable(
-            f"{entry.id:>6}  {common.local_time(entry.time)}  {entry.event:<7} {what:<12}"
-            f" {about}{rule}"
-        )
-        + "\n"
-    )
+    user = f"{entry.user:<{user_width}}  " if user_width else ""
+    start = f"{entry.id:>6}  {common.local_time(entry.time)}  {user}{entry.event:<7} {what:<12}"
+    return printable(f"{start} {references.about(entry)}{rule}") + "\n"

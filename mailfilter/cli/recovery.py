@@ -1,60 +1,11 @@
-"""The `undo`, `rebuild`, `backup` and `restore` commands."""
+"""The `rebuild`, `backup` and `restore` commands."""
 
+import shlex
 from pathlib import Path
 
 import click
 
 from mailfilter.cli import common
-from mailfilter.errors import ConfigError, MailfilterError
-
-
-@click.command()
-@click.option(
-    "--since", required=True, type=common.Time(), help="Such as 2h, today or '2027-01-31 14:00'."
-)
-@click.option("--account", "name", metavar="NAME", help="Only this account.")
-@click.option("--dry-run", is_flag=True, help="Only count what would be returned.")
-@common.user_option
-@common.config_option
-def undo(since: float, name: str | None, dry_run: bool) -> None:
-    """Return to the inbox what the daemon has moved, and untag what it has tagged.
-
-    What it brought back from Junk returns there. That mail is not moved again. Nothing is learned
-    from it: drag a message out of Junk to teach. It reaches back 30 days.
-
-    \b
-    Example:
-      mailfilter undo --since 2h
-    """
-    from imapclient.exceptions import IMAPClientError
-
-    from mailfilter.imap.undo import undo as undo_moves
-
-    failed = False
-    with common.open_filter() as filter_:
-        accounts = [
-            a
-            for a in filter_.settings.account
-            if name in (None, a.name) and common.named_user() in (None, a.user)
-        ]
-        if not accounts:
-            raise ConfigError("the settings have no such account")
-        for account in accounts:
-            try:
-                undone = undo_moves(filter_, account, since, dry_run=dry_run)
-            except (MailfilterError, IMAPClientError, OSError) as error:
-                common.note(f"{account.name}: {error}")
-                failed = True
-                continue
-            verb = "would return" if dry_run else "returned"
-            common.show(f"{account.name}: {verb} {common.counted(undone.returned, 'message')}.")
-            if undone.unconfirmed:
-                moves = common.counted(undone.unconfirmed, "move")
-                common.note(
-                    f"{account.name}: the daemon has yet to confirm {moves}; undo again once it has"
-                )
-    if failed:
-        raise SystemExit(1)
 
 
 @click.command()
@@ -98,7 +49,7 @@ def backup(file: Path) -> None:
 def restore(file: Path) -> None:
     """Replace the store with a backup. Stop the daemon first.
 
-    The store that was there is set aside, not deleted.
+    The store that was there is set aside in the state folder, with its excerpts of mail.
 
     \b
     Example:
@@ -106,6 +57,12 @@ def restore(file: Path) -> None:
     """
     with common.open_filter() as filter_:
         aside = filter_.maintenance.restore(file)
-    common.show(
-        f"Restored {file}.", *([f"The store that was there is now {aside}"] if aside else [])
-    )
+    common.show(f"Restored {file}.")
+    if aside:
+        # Its write-ahead log goes with it.
+        files = sorted(str(path) for path in aside.parent.glob(f"{aside.name}*"))
+        common.show(
+            f"The store that was there has been set aside as {aside}",
+            "It still holds excerpts of mail, and nothing ever expires or erases them there.",
+            f"Once you no longer need it: rm {shlex.join(files)}",
+        )

@@ -1,14 +1,15 @@
 """The `train` and `forget` commands."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import click
 
-from mailfilter.cli import common
+from mailfilter.cli import common, references
+from mailfilter.cli.references import Named
 from mailfilter.errors import InputError
-from mailfilter.filter import Batch, Filter, Lesson, Selection, Source
+from mailfilter.filter import Batch, Filter, Lesson, Selection, Source, Task
 from mailfilter.filter.lesson import label_named
 from mailfilter.filter.unlabelled import ONLY_CATEGORIES
 from mailfilter.message.files import Accept
@@ -50,11 +51,13 @@ def train(
     """Teach messages. A new label replaces an old one, and a repeat changes nothing.
 
     PATH is a message, an mbox, a Maildir, a folder of messages, or - for standard input. Within a
-    --ham folder, Junk, Trash, Sent and Drafts are left out.
+    --ham folder, Junk, Trash, Sent and Drafts are left out. An entry of `history` or a Message-ID
+    will do for a PATH that has a label.
 
     \b
-    Example:
+    Examples:
       mailfilter train --spam ~/Maildir/.Junk --ham ~/Maildir
+      mailfilter train --ham 412 --spam '<20270131.1402@example.org>'
     """
     named = [*category, *(common.category_folders(categories) if categories else ())]
     if not (spam or ham or named or unlabelled):
@@ -63,7 +66,10 @@ def train(
         raise InputError(f"{both.pop()} is given as both spam and ham")
     if unlabelled and (spam or ham) and not named:
         raise InputError(ONLY_CATEGORIES)
-    named = [(label_named(name), path) for name, path in named]
+    given = [*(("spam", one) for one in spam), *(("ham", one) for one in ham), *named]
+    cited = set(references.split(text for _, text in given)[1])
+    named = [(label_named(name), path) for name, path in named if path not in cited]
+    spam, ham = (tuple(path for path in paths if path not in cited) for paths in (spam, ham))
     files = common.tagged_files("spam", spam, Accept.MAIL)
     # A spam folder may lie inside the ham folder, under any name.
     taken = {os.path.abspath(file[0]) for _, file in files}
@@ -76,7 +82,8 @@ def train(
     with common.open_filter() as filter_:
         kind = filter_.settings.model.kind
         reading = common.Reading(files, kind, for_teaching=True)
-        if files or not unlabelled:
+        _teach_cited(filter_, [(label_named(name), one) for name, one in given if one in cited])
+        if files or not (unlabelled or cited):
             _teach(filter_, reading)
             reading.finish()
         if unlabelled:
@@ -84,13 +91,8 @@ def train(
 
 
 @click.command()
-@click.argument("paths", metavar="[PATH]...", nargs=-1, type=common.PATH)
-@click.option(
-    "--entry",
-    multiple=True,
-    type=click.IntRange(1, 2**62),
-    help="An entry of `history`. Repeatable.",
-)
+@click.argument("messages", metavar="[MESSAGE]...", nargs=-1, type=common.PATH)
+@references.entry_option
 @click.option(
     "--source",
     type=click.Choice([source.value for source in Source]),
@@ -100,44 +102,77 @@ def train(
     "--since", type=common.Time(), help="Every lesson from this time on, such as 2h or 2027-01-31."
 )
 @click.option("--until", type=common.Time(), help="Every lesson before this time.")
+@click.option("--dry-run", is_flag=True, help="Only list the lessons that would go.")
 @common.user_option
 @common.config_option
 def forget(
-    paths: tuple[str, ...],
-    entry: tuple[int, ...],
+    messages: tuple[str, ...],
+    entries: tuple[int, ...],
     source: str | None,
     since: float | None,
     until: float | None,
+    dry_run: bool,
 ) -> None:
     """Remove lessons, and erase the excerpts of their messages from the store.
 
-    --source, --since and --until can be combined, and then all must hold.
+    MESSAGE is a PATH as for `train`, an entry of `history`, or a Message-ID. --source, --since and
+    --until can be combined, and then all must hold.
 
     \b
     Examples:
-      mailfilter forget message.eml
-      mailfilter forget --source kept --since 3d
+      mailfilter forget message.eml 412
+      mailfilter forget --source kept --since 3d --dry-run
     """
     wanted = Selection(sources=[Source(source)] if source else None, since=since, until=until)
-    if bool(paths or entry) == (wanted != Selection()):
+    if bool(messages or entries) == (wanted != Selection()):
         raise click.UsageError(
-            "Give either messages (PATH, --entry) or conditions (--source, --since, --until)."
+            "Give either messages (MESSAGE, --entry) or conditions (--source, --since, --until)."
         )
+    paths, cited = references.split(messages)
     with common.open_filter() as filter_:
+        by_user = defaultdict[str, list[int]](list)
+        for one in references.resolve(filter_, [*cited, *entries]):
+            by_user[one.mail.user].append(one.mail.message)
         files = common.tagged_files("", paths, Accept.ANY_TEXT)
         reading = common.Reading(files, filter_.settings.model.kind, for_teaching=True)
-        forgotten = sum(
-            filter_.forget_lessons(Selection(messages=[one.message]), one.user)
-            for one in list(map(filter_.records.entry, entry))
-        )
-        if wanted != Selection():
-            forgotten += filter_.forget_lessons(wanted, common.user())
         if paths:
             digests = (digest for batch, _, _ in reading for digest in batch.digests)
-            forgotten += filter_.forget_messages(digests, common.user())
-    common.show(f"Forgot {common.counted(forgotten, 'lesson')}.")
+            by_user[common.user()] += filter_.corrections.find(digests, common.user())
+        selections = {user: Selection(messages=numbers) for user, numbers in by_user.items()}
+        count = sum(
+            _list_lessons(filter_, one, user) if dry_run else filter_.forget_lessons(one, user)
+            for user, one in (selections or {common.user(): wanted}).items()
+        )
+    common.show(f"{'Would forget' if dry_run else 'Forgot'} {common.counted(count, 'lesson')}.")
     if paths:
         reading.finish()
+
+
+def _list_lessons(filter_: Filter, wanted: Selection, user: str) -> int:
+    rows = filter_.corrections.lessons(wanted, user)
+    mentions = filter_.records.mentions(row.message for row in rows)
+    for row in rows:
+        lesson = f"{common.local_time(row.time)}  {row.label} ({row.source})"
+        common.show(f"  {lesson:<33} {references.about(mentions[row.message])}")
+    return len(rows)
+
+
+def _teach_cited(filter_: Filter, cited: Sequence[tuple[str, str]]) -> None:
+    """Each is a label and a reference. Nothing is taught unless all of them can be."""
+    lessons: dict[tuple[int, Task], tuple[Named, Lesson]] = {}
+    found = references.resolve(filter_, [text for _, text in cited])
+    for (label, text), one in zip(cited, found, strict=True):
+        lesson = Lesson(label)
+        _, first = lessons.setdefault((one.mail.message, lesson.task), (one, lesson))
+        if first != lesson:
+            raise InputError(f"{text} is given as both {first.label} and {label}")
+    ready = [
+        (one.mail, references.excerpt(filter_, one), lesson) for one, lesson in lessons.values()
+    ]
+    for mail, digest, lesson in ready:
+        is_new = filter_.teach_batch(filter_.prepare([digest]), [lesson], mail.user)
+        verb = "Taught" if is_new else "Known already"
+        common.show(f"{verb} as {lesson.label} for {mail.user}: {references.about(mail)}")
 
 
 def _teach(filter_: Filter, reading: common.Reading) -> None:

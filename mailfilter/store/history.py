@@ -1,12 +1,16 @@
 """What was judged, moved, taught and forgotten."""
 
-from collections.abc import Iterable
+import json
+import unicodedata
+from collections.abc import Collection, Iterable
 from enum import StrEnum
 from typing import Final, Literal, NamedTuple
 
 from mailfilter.store.database import Database, conditions
 
 EventKind = Literal["verdict", "move", "lesson", "forget"]
+# The `via` of what `undo` takes back and puts back.
+UNDO: Final = "undo"
 
 
 class Aside(StrEnum):
@@ -65,6 +69,9 @@ class Search(NamedTuple):
     verdict: str | None = None
     event: str | None = None
     last: int | None = None
+    subject: str | None = None
+    """Part of it, in any letter case."""
+    messages: Collection[int] | None = None
 
 
 class Outcome(NamedTuple):
@@ -136,12 +143,18 @@ def entries(db: Database, wanted: Search) -> list[Entry]:
             "instr(sender, ?)": wanted.sender and wanted.sender.lower(),
             "event = 'verdict' AND label = ?": wanted.verdict,
             "event = ?": wanted.event,
+            "instr(folded(subject), ?)": wanted.subject and _folded(wanted.subject),
+            "message IN (SELECT value FROM json_each(?))": (
+                None if wanted.messages is None else json.dumps(list(wanted.messages))
+            ),
         }
     )
     query = f"{_ENTRY} WHERE {where} ORDER BY events.id"
     if wanted.last is not None:
         query = f"SELECT * FROM ({query} DESC LIMIT {wanted.last:d}) ORDER BY id"
     with db.reading():
+        # SQLite's own functions know the letter case of ASCII only.
+        db.connection.create_function("folded", 1, _folded)
         return list(map(Entry._make, db.utils.execute(query, values)))
 
 
@@ -164,3 +177,7 @@ def outcomes(db: Database, user: str, since: float) -> list[Outcome]:
 
 def expire(db: Database, before: float) -> None:
     db.utils.table("events").delete_where("time < ?", [before])
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

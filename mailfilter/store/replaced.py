@@ -2,31 +2,45 @@
 
 import json
 from collections.abc import Collection
+from typing import Final
 
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Row, Source
+
+_REPLACED_SINCE: Final = (
+    "model = ?1 AND replaced_at >= ?2 AND message IN (SELECT value FROM json_each(?3))"
+)
 
 
 def note(db: Database, model: int, old: Row, now: float) -> None:
     db.run("INSERT INTO replaced_lessons VALUES (?, ?, ?, ?, ?, ?, ?)", model, now, *old[1:])
 
 
-def take(db: Database, model: int, messages: Collection[int], since: float) -> list[Row]:
-    """The lessons that these messages had at that time. What came after it is forgotten."""
+def held_at(db: Database, model: int, messages: Collection[int], time: float) -> list[Row]:
+    """The lessons that these messages had at that time.
+
+    A seed counts whenever it was learned, since it stands for what the user had done before.
+    """
     rows = db.run(
-        "DELETE FROM replaced_lessons WHERE model = ? AND replaced_at >= ?"
-        " AND message IN (SELECT value FROM json_each(?))"
-        " RETURNING message, label, source, rescue, time",
+        "SELECT message, label, source, rescue, max(time) FROM replaced_lessons"
+        f" WHERE {_REPLACED_SINCE} AND (time < ?2 OR source = 'seed') GROUP BY message",
         model,
-        since,
+        time,
         json.dumps(list(messages)),
     )
     held = [
-        Row(0, message, label, Source(source), bool(rescue), time)
-        for message, label, source, rescue, time in rows
-        if time < since
+        Row(0, message, label, Source(source), bool(rescue), learned)
+        for message, label, source, rescue, learned in rows
     ]
     return sorted(held, key=lambda row: (row.time, row.message))
+
+
+def take(db: Database, model: int, messages: Collection[int], since: float) -> list[Row]:
+    """As `held_at`, and what came after that time is forgotten."""
+    held = held_at(db, model, messages, since)
+    query = f"DELETE FROM replaced_lessons WHERE {_REPLACED_SINCE}"
+    db.run(query, model, since, json.dumps(list(messages)))
+    return held
 
 
 def recount_senders(db: Database, model: int, user: str, messages: Collection[int]) -> None:
