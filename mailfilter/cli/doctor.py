@@ -1,32 +1,30 @@
 """The `doctor` command. Each check returns what it found, or raises an error that has the fix."""
 
-import asyncio
-import os
-import socket
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import click
 
-from mailfilter.cli import common
+from mailfilter.cli import checking, common, references, service
 from mailfilter.config.load import load_settings
-from mailfilter.config.settings import DEFAULT_USER, Account, Endpoint, Proxy, Settings
-from mailfilter.daemon.lock_and_status import running_daemon
+from mailfilter.config.settings import DEFAULT_USER, Account, Endpoint, Settings
+from mailfilter.daemon import probes
+from mailfilter.daemon.lock_and_status import has_run, running_daemon
 from mailfilter.errors import ConfigError, MailfilterError, ServerError, StoreError
 from mailfilter.filter import Filter
 from mailfilter.imap.inspection import describe
 from mailfilter.imap.rehearsal import rehearse
 from mailfilter.listening import listen
-from mailfilter.proxy.next_hop import GREETING, NextHop
 
 
 @click.command()
 @common.config_option
 def doctor() -> None:
-    """Check the settings, permissions, store, logins, folders and next hop.
+    """Check the settings, permissions, store, logins, folders, daemon, listeners and models.
 
-    Each failure comes with its fix, and makes the status 1.
+    Each failure or warning comes with its fix, and makes the status 1.
 
     \b
     Example:
@@ -36,7 +34,7 @@ def doctor() -> None:
     healthy = _report("settings", partial(_settings, path))
     if healthy:
         findings = [_report(name, check) for name, check in _checks(common.settings(), path)]
-        healthy = all(findings)
+        healthy = all([*findings, _report_warnings(common.settings())])
     if not healthy:
         raise SystemExit(1)
 
@@ -50,6 +48,16 @@ def _report(name: str, check: Callable[[], str]) -> bool:
     return True
 
 
+def _report_warnings(settings: Settings) -> bool:
+    try:
+        with Filter(settings) as filter_:
+            warnings = checking.model_warnings(filter_)
+    except StoreError:
+        return False  # the check of the store has said why
+    common.show(*(f"WARN  {warning}" for warning in warnings))
+    return not warnings
+
+
 def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callable[[], str]]]:
     assert settings.state_dir is not None
     yield "permissions", partial(_permissions, settings, path)
@@ -57,11 +65,11 @@ def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callab
     yield "authentication", partial(_authentication, settings)
     for account in settings.account:
         yield f"account {account.name}", partial(_account, settings, account)
-    for key, listener in (("proxy", settings.proxy), ("spamd", settings.spamd)):
-        if listener:
-            yield key, partial(_listener, listener.listen, f"{key}.listen", settings.state_dir)
-    if settings.proxy:
-        yield "next hop", partial(_next_hop, settings.proxy, settings.limits.next_hop_seconds)
+    yield "daemon", partial(_daemon, settings, path)
+    for key, endpoint in probes.listeners(settings).items():
+        yield key, partial(_listener, key, endpoint, settings.state_dir)
+    if proxy := settings.proxy:
+        yield "next hop", partial(probes.probe_next_hop, proxy, settings.limits.next_hop_seconds)
 
 
 def _settings(path: Path | None) -> str:
@@ -96,19 +104,18 @@ def _store(settings: Settings) -> str:
 
 
 def _authentication(settings: Settings) -> str:
-    findings = []
+    alike = defaultdict(list)
     with Filter(settings) as filter_:
-        users = [account.user for account in settings.account] + filter_.records.users()
-        for user in dict.fromkeys(users or [DEFAULT_USER]):
+        for user in filter_.known_users() or [DEFAULT_USER]:
             names, is_set = filter_.records.authentication_servers(user)
             why = "as the settings say" if is_set else "as their wanted mail shows"
-            findings.append(
-                f"for {user}, the results of {', '.join(names)} are believed, {why}"
+            alike[
+                f"the results of {', '.join(names)} are believed, {why}"
                 if names
-                else f"for {user}, no server's results are on most wanted mail so far, so a pass"
-                " counts only where no sender could have written it"
-            )
-    return "; ".join(findings)
+                else "no server's results are on most wanted mail so far, so a pass counts only"
+                " where no sender could have written it"
+            ].append(user)
+    return "; ".join(f"for {references.some(users)}, {found}" for found, users in alike.items())
 
 
 def _account(settings: Settings, account: Account) -> str:
@@ -121,30 +128,35 @@ def _account(settings: Settings, account: Account) -> str:
     return "; ".join(findings)
 
 
-def _listener(endpoint: Endpoint, key: str, state_dir: Path) -> str:
-    if running_daemon(state_dir) is None:
-        # Under systemd, a socket's folder exists only while the service runs.
-        if not endpoint.path:
-            listen(endpoint, key).close()
-        return f"{endpoint} is free, and the daemon is not running"
-    try:
-        if not endpoint.path:
-            socket.create_connection((endpoint.host, endpoint.port), 5).close()
-        elif not os.path.exists(endpoint.path):
-            raise FileNotFoundError
-    except OSError:
-        raise ServerError(f"the daemon runs but does not listen on {endpoint}: reload it") from None
-    return f"listening on {endpoint}"
+def _daemon(settings: Settings, config: Path | None) -> str:
+    assert settings.state_dir is not None
+    daemon = running_daemon(settings.state_dir)
+    if daemon is None and not _should_run(settings, config):
+        return (
+            "it has not been started yet: `mailfilter service install` does that"
+            if settings.account
+            else "the settings give it nothing to do"
+        )
+    with Filter(settings) as filter_:
+        found = checking.daemon_runs(filter_, daemon)
+        if troubles := checking.account_troubles(filter_, daemon or {}, patient=True):
+            raise ServerError(f"it runs, but not for {'; '.join(troubles)}")
+    return found
 
 
-def _next_hop(proxy: Proxy, seconds: float) -> str:
-    async def greet() -> str:
-        hop = NextHop(proxy, seconds, socket.gethostname(), f" {GREETING} ")
-        if not await hop.connect():
-            raise ServerError(
-                f"{proxy.next_hop} failed: {hop.failure}. Start it, or correct proxy.next_hop"
-            )
-        hop.quit()
-        return f"{proxy.next_hop} answers"
+def _should_run(settings: Settings, config: Path | None) -> bool:
+    """A mail server waits on a listener. An account can be tried out before the first start."""
+    assert settings.state_dir is not None
+    if probes.listeners(settings).keys() - {"metrics"}:
+        return True
+    is_set_up = has_run(settings.state_dir) or (config and service.is_installed(config))
+    return bool(settings.account and is_set_up)
 
-    return asyncio.run(greet())
+
+def _listener(key: str, endpoint: Endpoint, state_dir: Path) -> str:
+    if running_daemon(state_dir) is not None:
+        return probes.probe_listener(key, endpoint)
+    # Under systemd, a socket's folder exists only while the service runs.
+    if not endpoint.path:
+        listen(endpoint, f"{key}.listen").close()
+    return f"{endpoint} is free for the daemon"

@@ -1,0 +1,87 @@
+"""Try the listeners and the next hop of the settings, as their clients would. Nothing is sent on.
+
+Each probe returns what it found, or raises a ServerError that has the fix.
+"""
+
+import asyncio
+import logging
+import re
+import socket
+from typing import Final, NamedTuple
+
+from mailfilter.config.settings import Endpoint, Proxy, Settings
+from mailfilter.errors import ServerError
+
+# Monitors commonly give up on a check after ten.
+PROBE_SECONDS: Final = 4.0
+
+
+class Probe(NamedTuple):
+    """The kernel takes connections for a listener that is stuck, so it has to answer."""
+
+    request: bytes
+    reply: bytes
+    """A pattern. Turning this machine away, as `allowed_networks` may ask, is working too."""
+
+
+LISTENERS: Final = {
+    "proxy": Probe(b"", rb"220 .*mailfilter|421 4\.7\.1"),
+    "spamd": Probe(b"PING SPAMC/1.5\r\n\r\n", rb"SPAMD/\S+ (0 PONG|77 )"),
+    "metrics": Probe(b"HEAD /metrics HTTP/1.0\r\n\r\n", rb"HTTP/\S+ (200|403) "),
+}
+"""By the table of the settings that turns each on."""
+
+_LOOPBACK_OF: Final = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def listeners(settings: Settings) -> dict[str, Endpoint]:
+    return {key: table.listen for key in LISTENERS if (table := getattr(settings, key))}
+
+
+def probe_listener(key: str, endpoint: Endpoint) -> str:
+    request, pattern = LISTENERS[key]
+    try:
+        with _connect(endpoint) as connection:
+            connection.sendall(request)
+            reply = connection.recv(200)
+    except TimeoutError:
+        raise ServerError(f"{endpoint} does not answer: restart the daemon") from None
+    except OSError as error:
+        raise ServerError(
+            f"the daemon runs but does not listen on {endpoint} ({error.strerror}): reload it"
+        ) from None
+    if not re.match(pattern, reply):
+        said = reply.partition(b"\r")[0].decode(errors="replace")
+        raise ServerError(f"{endpoint} answers {said!r}: see the daemon's log")
+    return f"listening on {endpoint}"
+
+
+def probe_next_hop(proxy: Proxy, seconds: float) -> str:
+    from mailfilter.proxy import next_hop
+
+    async def greet() -> str:
+        hop = next_hop.NextHop(proxy, seconds, socket.gethostname(), f" {next_hop.GREETING} ")
+        if not await hop.connect():
+            raise ServerError(
+                f"{proxy.next_hop} failed: {hop.failure}. Start it, or correct proxy.next_hop"
+            )
+        hop.quit()
+        return f"{proxy.next_hop} answers"
+
+    # It would log that it is deferring mail.
+    next_hop.log.setLevel(logging.ERROR)
+    return asyncio.run(greet())
+
+
+def _connect(endpoint: Endpoint) -> socket.socket:
+    if not endpoint.path:
+        host = _LOOPBACK_OF.get(endpoint.host, endpoint.host)
+        return socket.create_connection((host, endpoint.port), PROBE_SECONDS)
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(PROBE_SECONDS)
+    try:
+        connection.connect(endpoint.path)
+    except OSError:
+        connection.close()
+        raise
+    return connection
