@@ -7,7 +7,7 @@ While the store is locked or full they stay here, up to a limit. None is lost wi
 import logging
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Final, NamedTuple
 
@@ -34,6 +34,8 @@ class Judged(NamedTuple):
     via: str
     digest: Digest
     judgement: Judgement
+    seconds: float = 0
+    """That it took to judge, or to judge the batch that it was in."""
 
 
 class Recorder:
@@ -43,12 +45,17 @@ class Recorder:
         self._wanted, self._closing = threading.Event(), threading.Event()
         self._starting = threading.Lock()
         self._thread: threading.Thread | None = None
+        self.observer: Callable[[Judged], None] | None = None
+        """Told of each verdict at once, in the thread that gave it."""
 
     def record(self, verdicts: Sequence[Judged], *, later: bool = False) -> None:
         """Unless `later`, now and as part of the caller's transaction."""
-        for _, _, via, digest, judged in verdicts:
+        for one in verdicts:
+            judged = one.judgement
             note = judged.rule or judged.category
-            log_decision(via, f"{judged.verdict} {judged.points:.1f}", digest, note)
+            log_decision(one.via, f"{judged.verdict} {judged.points:.1f}", one.digest, note)
+            if self.observer:
+                self.observer(one)
         if not later:
             with self._db.writing(durable=False):
                 self._write(verdicts)
@@ -108,7 +115,7 @@ class Recorder:
 
     def _write(self, verdicts: Sequence[Judged]) -> None:
         events, latest = [], []
-        for time, user, via, digest, judged in verdicts:
+        for time, user, via, digest, judged, _ in verdicts:
             ((message, _),) = messages.remember(self._db, user, [digest], time)
             details = (judged.rule or judged.category, judged.points, judged.probability)
             events.append(
