@@ -3,13 +3,15 @@ BIN := .venv/bin
 SERVERS := dovecot-imapd dovecot-lmtpd dovecot-sieve openssl postfix procmail spamc systemd time
 # apt will not install Cyrus beside Dovecot, so it is unpacked into .venv instead.
 UNPACKED_SERVERS := cyrus-common cyrus-imapd
+# Debian 12 has promtool only inside the package of the server, which installing would start.
+PROMTOOL := $(if $(filter 12.%,$(file < /etc/debian_version)),prometheus,promtool)
 
 .PHONY: demo test lint faults
 
 demo: .venv/demo
 	@$(BIN)/python -m demo
 
-test: .venv/dev .venv/cyrus
+test: .venv/dev .venv/cyrus .venv/promtool
 	@.ci/install-packages $(SERVERS)
 	$(BIN)/pytest --numprocesses 2
 
@@ -25,6 +27,9 @@ faults: .venv/dev
 
 .venv/cyrus: | $(BIN)/pip
 	@.ci/unpack-packages $@ $(UNPACKED_SERVERS)
+
+.venv/promtool: | $(BIN)/pip
+	@.ci/unpack-packages $@ $(PROMTOOL)
 
 # Debian ships part of Python's venv module as a package of its own.
 $(BIN)/pip:

@@ -11,6 +11,7 @@ from benchmarks import (
     disguises,
     longevity,
     mailbox,
+    operating,
     real_mail,
     steadiness,
     toolkit,
@@ -26,6 +27,7 @@ OTHERS = (
     | toolkit.BENCHMARKS
     | real_mail.BENCHMARKS
     | longevity.BENCHMARKS
+    | operating.BENCHMARKS
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -48,6 +48,7 @@ def test_every_setting_is_documented_and_in_the_example():
         settings.Proxy,
         settings.Spamd,
         settings.Limits,
+        settings.Metrics,
     )
     reachable = {
         part

@@ -102,6 +102,13 @@ def uninstall(scope: str | None, unit_dir: Path | None) -> None:
     common.show(f"Removed {path}")
 
 
+def is_installed(config: Path) -> bool:
+    """Whether a unit in systemd's own folders runs the daemon with these settings."""
+    units = (_unit_path(None, system=system) for system in (True, False))
+    command = f" {_quoted(str(config)).replace('$', '$$')} run\n"
+    return any(os.access(unit, os.R_OK) and command in unit.read_text() for unit in units)
+
+
 def unit_text(config: Path, settings: Settings, *, system: bool) -> str:
     template = (
         files("mailfilter.service")

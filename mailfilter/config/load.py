@@ -14,6 +14,7 @@ from mailfilter.config.settings import (
     DEFAULT_USER,
     SYSTEM_CONFIG,
     Account,
+    Metrics,
     Proxy,
     Settings,
     Spamd,
@@ -88,6 +89,8 @@ def _completed(settings: Settings, path: Path | None) -> Settings:
         _check_proxy(settings.proxy)
     if settings.spamd:
         _check_listener(settings.spamd, "spamd")
+    if settings.metrics:
+        _check_listener(settings.metrics, "metrics")
     return replace(
         settings,
         state_dir=settings.state_dir or default_state_dir(path),
@@ -163,7 +166,7 @@ def _senders(entries: tuple[str, ...], key: str) -> tuple[str, ...]:
     return cleaned
 
 
-def _check_listener(listener: Proxy | Spamd, where: str) -> None:
+def _check_listener(listener: Proxy | Spamd | Metrics, where: str) -> None:
     for network in listener.allowed_networks:
         try:
             ipaddress.ip_network(network, strict=False)

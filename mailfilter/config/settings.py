@@ -102,6 +102,11 @@ class Spamd(Struct, frozen=True, forbid_unknown_fields=True):
     allowed_networks: tuple[Text, ...] = ()
 
 
+class Metrics(Struct, frozen=True, forbid_unknown_fields=True):
+    listen: Endpoint = Endpoint("http", "127.0.0.1", 7832)
+    allowed_networks: tuple[Text, ...] = ()
+
+
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     message_bytes: Count = 50 * 1024 * 1024
     connections: Count = 100
@@ -117,6 +122,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     proxy: Proxy | None = None
     spamd: Spamd | None = None
     limits: Limits = Limits()
+    metrics: Metrics | None = None
 
     def accounts_of(self, user: str) -> list[Account]:
         return [account for account in self.account if account.user == user]

@@ -14,6 +14,7 @@ from mailfilter.config.credentials import check_files
 from mailfilter.config.load import load_settings
 from mailfilter.config.settings import Settings
 from mailfilter.daemon import lock_and_status, systemd
+from mailfilter.daemon.health import HealthThread
 from mailfilter.daemon.maintenance import MaintenanceThread, return_free_memory
 from mailfilter.errors import ConfigError, MailfilterError, StoreError
 from mailfilter.filter import Filter
@@ -98,6 +99,13 @@ class Workers:
                 Watcher(self._filter, account, on_change) for account in self.settings.account
             ]
             workers |= {f"account {watcher.account.name}": watcher for watcher in self.watchers}
+        workers["health"] = health = HealthThread(
+            self._filter, lambda: {one.account.name: one.status for one in self.watchers}, self.hung
+        )
+        if self.settings.metrics:
+            from mailfilter.daemon.metrics_server import MetricsServer
+
+            workers["metrics"] = MetricsServer(self._filter, self.settings.metrics, lambda: health)
         return workers | {"maintenance": MaintenanceThread(self._filter)}
 
 

@@ -7,6 +7,7 @@ from mailfilter.filter.judgement import Judgement
 from mailfilter.filter.lesson import LABELS, Lesson
 from mailfilter.store.history import Aside, Entry, Outcome, Search
 from mailfilter.store.ledger import Selection, Source, Task
+from mailfilter.store.mentions import Mention
 
 __all__ = [
     "LABELS",
@@ -17,6 +18,7 @@ __all__ = [
     "Filter",
     "Judgement",
     "Lesson",
+    "Mention",
     "Outcome",
     "Search",
     "Selection",

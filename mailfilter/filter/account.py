@@ -1,5 +1,6 @@
 """The store as one account's watcher uses it."""
 
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 
@@ -44,9 +45,12 @@ class AccountStore:
         return [one for group in batched(digests) for one in self.judge_batch(self._batch(group))]
 
     def judge_batch(self, batch: Batch) -> list[Judgement]:
+        began = time.perf_counter()
         judgements = judging.judge(self._models, batch, self._user)
-        pairs = zip(batch.digests, judgements, strict=True)
-        self._recorder.record([Judged(self.clock(), self._user, self._via, *two) for two in pairs])
+        pairs, seconds = zip(batch.digests, judgements, strict=True), time.perf_counter() - began
+        self._recorder.record(
+            [Judged(self.clock(), self._user, self._via, *two, seconds) for two in pairs]
+        )
         return judgements
 
     def teach(self, lessons: Sequence[tuple[Digest, Lesson]], *, bulk: bool = False) -> None:

@@ -20,11 +20,15 @@ from mailfilter.config.settings import DEFAULT_USER, Account, Settings
 from mailfilter.errors import logging_failure
 from mailfilter.filter import judging, teaching, users
 from mailfilter.filter.account import AccountStore
+from mailfilter.filter.activity import Activity
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice
+from mailfilter.filter.corrections import Corrections
 from mailfilter.filter.explain import Explainer
+from mailfilter.filter.health import Health
 from mailfilter.filter.judgement import Judgement
 from mailfilter.filter.lesson import Lesson, label_named
+from mailfilter.filter.lists import Lists
 from mailfilter.filter.maintenance import Maintenance
 from mailfilter.filter.models import Models
 from mailfilter.filter.recorder import Judged, Recorder
@@ -34,7 +38,6 @@ from mailfilter.message.digest import Digest
 from mailfilter.message.files import as_message
 from mailfilter.message.parse import parse
 from mailfilter.message.wrappers import taught_by
-from mailfilter.store import messages
 from mailfilter.store.database import LOCK_SECONDS, Database
 from mailfilter.store.ledger import Selection, Task
 
@@ -59,6 +62,9 @@ class Filter:
         self._recorder = Recorder(self._db)
         self.records = Records(self._models)
         self.explainer = Explainer(self._models)
+        self.lists, self.health = Lists(self._models), Health(self._models)
+        self.corrections = Corrections(self._models, self._recorder)
+        self.activity = Activity(self._db, self._recorder)
         self.maintenance = Maintenance(self._models)
 
     @classmethod
@@ -103,6 +109,13 @@ class Filter:
     def user_for(self, recipient: str) -> str:
         return users.user_for(self._models, recipient)
 
+    def accounts(self) -> list[Account]:
+        return list(self.settings.account)
+
+    def known_users(self) -> list[str]:
+        """Those who have an account or a model."""
+        return list(dict.fromkeys([one.user for one in self.accounts()] + self.records.users()))
+
     def has_lessons(self, user: str, task: Task) -> bool:
         return any(self._models.of(user, task).held().values())
 
@@ -117,12 +130,14 @@ class Filter:
         """
         judgements: list[Judgement | None] = []
         with logging_failure(f"{via}: delivering untagged"):
+            began = time.perf_counter()
             prepared = self.prepare([parse(message)])
             for user in users:
                 batch = self._as_known(prepared, user)
                 (judged,) = judging.judge(self._models, batch, user, hurried=True)
                 judgements.append(judged)
-                entry = Judged(self.clock(), user, via, batch.digests[0], judged)
+                seconds = time.perf_counter() - began
+                entry = Judged(self.clock(), user, via, batch.digests[0], judged, seconds)
                 self._recorder.record([entry], later=True)
         return judgements + [None] * (len(users) - len(judgements))
 
@@ -161,11 +176,7 @@ class Filter:
         }
 
     def forget_messages(self, digests: Iterable[Digest], user: str) -> int:
-        self._recorder.flush()
-        known = (self._models.as_known([digest], user)[0] for digest in digests)
-        names = [name for one in known for name in (one.identity, one.wrapper)]
-        found = messages.find(self._db, user, names)
-        return self.forget_lessons(Selection(messages=found.values()), user)
+        return self.forget_lessons(Selection(messages=self.corrections.find(digests, user)), user)
 
     def forget_lessons(self, wanted: Selection, user: str) -> int:
         """Their excerpts go too, as do those of messages that are named. Returns how many."""

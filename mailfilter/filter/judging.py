@@ -10,6 +10,7 @@ from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice, choose
 from mailfilter.filter.judgement import Judgement
 from mailfilter.filter.learner import Learner
+from mailfilter.filter.lists import with_stored
 from mailfilter.filter.models import Models
 from mailfilter.filter.near_copies import is_near_copy, subjects_match
 from mailfilter.filter.rules import Facts, SenderLists
@@ -60,7 +61,7 @@ def choose_categories(
 
 
 def facts_of(models: Models, digests: Sequence[Digest], user: str) -> list[Facts]:
-    lists = sender_lists(models.settings, user)
+    lists = with_stored(models.db, user, sender_lists(models.settings, user), digests)
     standings = senders.standings(models.db, user, digests)
     head = models.of(user, hurried=True).head
     servers, known = models.acquaintance.servers(user, head), models.acquaintance.known(user, head)

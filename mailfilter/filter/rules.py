@@ -132,14 +132,18 @@ def _is_given_up_on(facts: Facts) -> bool:
     )
 
 
+def entries_covering(digest: Digest) -> tuple[str, ...]:
+    """The most specific first: the address, then its domain, then each parent domain."""
+    levels = digest.sender_domain.split(".")
+    domains = (".".join(levels[start:]) for start in range(len(levels)))
+    return (digest.sender, without_tag(digest.sender), *domains)
+
+
 def _listed(facts: Facts) -> Verdict | None:
-    """The most specific entry decides: the address, then its domain, then each parent domain."""
-    sender, (_, allow, block) = facts.digest.sender, facts.lists
+    _, allow, block = facts.lists
     if not (allow or block):
         return None
-    levels = facts.digest.sender_domain.split(".")
-    domains = (".".join(levels[start:]) for start in range(len(levels)))
-    for name in (sender, without_tag(sender), *domains):
+    for name in entries_covering(facts.digest):
         if name in allow:
             return None if facts.may_be_forged else "ham"
         if name in block:

@@ -17,6 +17,11 @@ def organisation(domain: str) -> str:
     return _organisation(domain[-MAX_DOMAIN_CHARS:])
 
 
+def in_ascii(domain: str) -> str:
+    """`xn--bcher-kva.example` of `bücher.example`."""
+    return ".".join(map(_in_ascii, domain.split(".")))
+
+
 def label_of(organisation: str) -> str:
     """The part that its owner chose, as a reader sees it: `bank` of `bank.co.uk`."""
     return _in_unicode(organisation.partition(".")[0])

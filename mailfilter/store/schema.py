@@ -174,6 +174,22 @@ def _version_2(db: "Database") -> None:
     )
     db.execute("DROP TABLE held")
     _habit_tables(db)
+    _list_and_health_tables(db)
+
+
+def _list_and_health_tables(db: "Database") -> None:
+    db.execute(
+        "CREATE TABLE listed_senders (user TEXT, entry TEXT, list TEXT, time REAL,"
+        " PRIMARY KEY (user, entry)) WITHOUT ROWID"
+    )
+    db.execute(
+        "CREATE TABLE failing_accounts"
+        " (account TEXT PRIMARY KEY, user TEXT, since REAL, cause TEXT, worked_at REAL)"
+    )
+    db.execute(
+        "CREATE INDEX verdicts_by_user ON events (user, time, label, source)"
+        " WHERE event = 'verdict'"
+    )
 
 
 def _fill_in_senders(db: "Database") -> None:

@@ -158,7 +158,9 @@ def test_doctor_gives_the_fix_for_each_failure(site, dovecot):
         line for line in site.run("doctor", status=1).out.splitlines() if line.startswith("FAIL")
     ]
     for line, fix in zip(
-        failures, ["chmod go=", "the server has only", "correct proxy.next_hop"], strict=True
+        failures,
+        ["chmod go=", "the server has only", "Start it with", "correct proxy.next_hop"],
+        strict=True,
     ):
         assert fix in line
     secret.chmod(0o600)
@@ -166,7 +168,7 @@ def test_doctor_gives_the_fix_for_each_failure(site, dovecot):
         site.configure(
             account_table(dovecot.port, dovecot.new_user(), **keys) + f'{proxy}"{hop.url}"'
         )
-        assert site.run("doctor").out.count("ok  ") == 7
+        assert site.start().run("doctor").out.count("ok  ") == 8
 
 
 def test_the_wheel_holds_every_module_and_unit(tmp_path):
