@@ -12,6 +12,7 @@ from benchmarks import (
     first_weeks,
     longevity,
     mailbox,
+    operating,
     real_mail,
     steadiness,
     toolkit,
@@ -28,6 +29,7 @@ OTHERS = (
     | toolkit.BENCHMARKS
     | real_mail.BENCHMARKS
     | longevity.BENCHMARKS
+    | operating.BENCHMARKS
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -28,6 +28,11 @@ def is_open_to_all(domain: str) -> bool:
     return domain.partition(".")[0] in _OPEN_LABELS and organisation(domain) == domain
 
 
+def in_ascii(domain: str) -> str:
+    """`xn--bcher-kva.example` of `bücher.example`."""
+    return ".".join(map(_in_ascii, domain.split(".")))
+
+
 def label_of(organisation: str) -> str:
     """The part that its owner chose, as a reader sees it: `bank` of `bank.co.uk`."""
     return _in_unicode(organisation.partition(".")[0])
