@@ -42,7 +42,7 @@ class Census:
                 yield name, listed.get(name) or self._status(name)
                 continue
             status = listed.get(name) or self._unless_refused(self._status, name)
-            # Some folders can be counted but not opened, and must not stop the rest.
+            # Some folders can be counted but not opened or searched, and must not stop the rest.
             if status and name not in self._opened and self._unless_refused(self._open, name):
                 self._opened.add(name)
             yield name, status if name in self._opened else None
@@ -55,6 +55,7 @@ class Census:
 
     def _open(self, name: str) -> bool:
         self._session.select(name)
+        self._session.search("UID 1")
         return True
 
     def _unless_refused(self, ask: Callable[[str], Answer], name: str) -> Answer | None:

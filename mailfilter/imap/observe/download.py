@@ -9,6 +9,7 @@ from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.session import Session
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
+from mailfilter.message.seal import is_review_mail
 from mailfilter.message.wrappers import unwrap_report
 
 # With the limit on each message, this bounds memory at about 20 MB.
@@ -23,15 +24,10 @@ class Downloader:
     ) -> None:
         self.fetcher = Fetcher(account)
         self._as_known = as_known
-        self._kept: dict[tuple[Place, bool], tuple[int, float, bytes]] | None = None
+        self._kept: dict[tuple[Place, bool], tuple[int, float, bytes]] = {}
 
-    def start_keeping(self) -> None:
-        """Download nothing twice. A first scan that is cut short starts over, and would never
-        end on a server that throttles it each time before it is through."""
-        self._kept = self._kept or {}
-
-    def stop_keeping(self) -> None:
-        self._kept = None
+    def drop_kept(self) -> None:
+        self._kept.clear()
 
     def download(
         self,
@@ -39,17 +35,22 @@ class Downloader:
         uids: Sequence[int],
         *,
         headers_only: bool = False,
+        keep: bool = False,
         may_be_judged: Callable[[Fetched], bool] = lambda _: False,
     ) -> list[Fetched]:
-        """In the order of their UIDs, without those that are gone or can never be fetched."""
+        """In the order of their UIDs, without those that are gone or can never be fetched.
+
+        With `keep`, nothing is downloaded twice. A first scan that is cut short starts over, and
+        would never end on a server that throttles it each time before it is through.
+        """
         kept, found = self._kept, {}
         for uid in uids:
-            if kept and (earlier := kept.get((place_of(session, uid), headers_only))):
+            if keep and (earlier := kept.get((place_of(session, uid), headers_only))):
                 found[uid] = Fetched(uid, *earlier[:2], Digest.unpack(earlier[2]))
         for group in batched([uid for uid in uids if uid not in found], MESSAGES_PER_FETCH):
             for uid, marks, date, raw in self.fetcher.fetch(session, group, headers_only):
                 found[uid] = mail = _parsed(uid, marks, date, raw, may_be_judged)
-                if kept is not None:
+                if keep:
                     kept[place_of(session, uid), headers_only] = (marks, date, mail.digest.pack())
         mails = [found[uid] for uid in sorted(found)]
         known = self._as_known([mail.digest for mail in mails])
@@ -62,4 +63,6 @@ def _parsed(
     mail = Fetched(uid, marks, date, parse(raw))
     if (original := unwrap_report(raw)) is raw or may_be_judged(mail):
         return mail
-    return mail._replace(digest=parse(original)._replace(identity=mail.digest.identity))
+    inner = parse(original)._replace(identity=mail.digest.identity)
+    # A sender can wrap a message that has no Received line.
+    return mail if is_review_mail(inner) else mail._replace(digest=inner)

@@ -1,7 +1,7 @@
 """Get to know the mail that a folder already holds. Nothing here moves a message."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Final, NamedTuple
 
 from mailfilter.filter import AccountStore, Lesson, Source
@@ -15,12 +15,15 @@ from mailfilter.imap.plan.changes import Fetched, Moment
 from mailfilter.imap.plan.newcomers import Newcomers
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
+from mailfilter.message.seal import is_review_mail
 from mailfilter.tracking import INBOX, Folder, Stage, Tracked
 
 MESSAGES_PER_STEP: Final = 200
 # Older mail is identified in the background, so that its rescue is recognised too.
-INDEXED_ROLES: Final = (Role.JUNK, Role.SORTED, Role.SENT)
+INDEXED_ROLES: Final = (Role.JUNK, Role.UNSURE, Role.SORTED, Role.SENT)
 MAX_INDEXED: Final = 20_000
+# New mail cannot be judged, or told from a rescue, before these are known.
+_NEEDED_FIRST: Final = (Role.INBOX, Role.JUNK, Role.SENT)
 
 Seed = tuple[float, str, bytes]
 
@@ -43,20 +46,34 @@ class FirstScan:
         self._applier, self._downloader = applier, downloader
 
     def take(self) -> None:
-        """Of each folder that has not had one. It can be cut short and run again."""
-        mailbox = self._mailbox
-        pending = [
-            f
-            for f in mailbox.folders.values()
-            if f.stage is not Stage.WATCH and f.name in mailbox.statuses
+        """All at once, if new mail has to wait for it. Otherwise it is left for `steps`."""
+        if any(folder.role in _NEEDED_FIRST for folder in self._pending()):
+            list(self._scan())
+
+    def steps(self) -> Iterator[None]:
+        """Of each folder that has not had one. New mail may be dealt with between the steps."""
+        self.take()
+        yield from self._scan()
+
+    def _pending(self) -> list[Folder]:
+        return [
+            folder
+            for folder in self._mailbox.folders.values()
+            if folder.stage is not Stage.WATCH and folder.name in self._mailbox.statuses
         ]
-        if not pending:
+
+    def _scan(self) -> Iterator[None]:
+        """It can be cut short and run again."""
+        mailbox = self._mailbox
+        if not (pending := self._pending()):
             return
         with self._store.unit_of_work(durable=False):
             # What has come since the first try is new, however long ago that was.
             last_scan = mailbox.last_scan or self._store.mailbox.first_try(self._store.clock())
         found = _Found([], defaultdict(list))
-        done = [self._read(folder, found) for folder in pending]
+        done = []
+        for folder in pending:
+            done.append((yield from self._read(folder, found)))
         seeds = found.seeds
         for sender in sorted(self._store.regulars.among(found.if_regular)):
             seeds += found.if_regular[sender]
@@ -65,7 +82,7 @@ class FirstScan:
         )
         if newly_sorting and all(folder.name != INBOX for folder in pending):
             from_inbox = _Found([], defaultdict(list))
-            self._read(mailbox.folders[INBOX]._replace(stage=Stage.SEED), from_inbox)
+            yield from self._read(mailbox.folders[INBOX]._replace(stage=Stage.SEED), from_inbox)
             seeds += [seed for seed in from_inbox.seeds if seed[1] != "ham"]
         self._teach(seeds)
         with self._store.unit_of_work():
@@ -73,6 +90,7 @@ class FirstScan:
                 mailbox.save(folder)
             mailbox.last_scan = last_scan
             mailbox.save_scan_times()
+        self._downloader.drop_kept()
 
     def index_older(self) -> Iterator[None]:
         """Yields between steps."""
@@ -86,7 +104,7 @@ class FirstScan:
             older = older[-self._mailbox.folders[name].to_index :]
             while (folder := self._mailbox.folders.get(name)) and folder.to_index:
                 group, older = older[-MESSAGES_PER_STEP:], older[:-MESSAGES_PER_STEP]
-                mails = self._download(folder, group)
+                mails = self._download(folder, group, keep=False)
                 with self._store.unit_of_work(durable=False):
                     self._recognise(folder, mails, old=True)
                     self._mailbox.save(
@@ -94,12 +112,14 @@ class FirstScan:
                     )
                 yield
 
-    def _read(self, folder: Folder, found: _Found) -> Folder:
+    def _read(self, folder: Folder, found: _Found) -> Generator[None, None, Folder]:
         mailbox = self._mailbox
         session = mailbox.open(folder.name)
         chosen = sample(session, folder.role, mailbox.layout, folder.next_uid, self._store.clock())
         if (left_out := chosen.newest_recent_left_out) and folder.stage is Stage.SEED:
-            for mail in self._downloader.download(session, [left_out], headers_only=True):
+            for mail in self._downloader.download(
+                session, [left_out], headers_only=True, keep=True
+            ):
                 mailbox.unindexed_until = max(
                     mailbox.unindexed_until, min(mail.date, self._store.clock())
                 )
@@ -107,7 +127,7 @@ class FirstScan:
         renumbered = folder.stage is Stage.RECOGNISE and folder.role is Role.INBOX
         newcomers = Newcomers(self._moment()) if renumbered else None
         for group in batched(chosen.uids, MESSAGES_PER_STEP):
-            mails = self._download(folder, group)
+            mails = self._download(folder, group, keep=True)
             with self._store.unit_of_work(durable=False):
                 if folder.stage is Stage.RECOGNISE and folder.role is not Role.INBOX:
                     # What we have just moved here is left to arrive, so that the move is recorded.
@@ -123,6 +143,7 @@ class FirstScan:
                 self._recognise(folder, mails)
             if folder.stage is Stage.SEED and folder.role is not Role.SENT:
                 self._gather(folder, mails, found)
+            yield
         to_index = MAX_INDEXED if folder.role in INDEXED_ROLES and chosen.uids else 0
         indexed_from = min(chosen.uids, default=0)
         return folder._replace(
@@ -142,10 +163,11 @@ class FirstScan:
             if not {"ham", "spam"} & set(labels):
                 found.if_regular[mail.digest.sender].append((mail.date, "ham", packed))
 
-    def _download(self, folder: Folder, uids: Sequence[int]) -> list[Fetched]:
-        return self._downloader.download(
-            self._mailbox.open(folder.name), uids, headers_only=folder.role is Role.SENT
+    def _download(self, folder: Folder, uids: Sequence[int], *, keep: bool) -> list[Fetched]:
+        mails = self._downloader.download(
+            self._mailbox.open(folder.name), uids, headers_only=folder.role is Role.SENT, keep=keep
         )
+        return [mail for mail in mails if not is_review_mail(mail.digest)]
 
     def _recognise(self, folder: Folder, mails: Sequence[Fetched], *, old: bool = False) -> None:
         if folder.role is Role.SENT:
