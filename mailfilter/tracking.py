@@ -11,9 +11,11 @@ ENDORSED: Final = 2
 """Answered or flagged."""
 DELETED: Final = 8
 DORMANT: Final = 16
-"""Old mail in Junk, too much to look at in every sweep. It is checked when a twin turns up."""
+"""Old mail in a `HOLDING` folder, too much to sweep. It is checked when a twin turns up."""
 
 INBOX: Final = "INBOX"
+HOLDING: Final = (Role.JUNK, Role.UNSURE)
+"""Taking mail out of such a folder teaches ham, however long it has been there."""
 
 
 class Stage(StrEnum):
@@ -69,7 +71,7 @@ class Evidence(IntEnum):
     TRASHED = 3
     """Only in stores of format 1. It shows nothing."""
     DISCARDED = 4
-    """Deleted from Junk."""
+    """Deleted from Junk or the unsure folder."""
     ANSWERED = 5
     """Or flagged."""
 
@@ -87,7 +89,7 @@ class Tracked(NamedTuple):
     date: float
     """Its INTERNALDATE."""
     since: float
-    """When it was first seen, or last entered or left Junk or a sorting folder."""
+    """When it was first seen, or last entered or left a `HOLDING` or sorting folder."""
     open: bool = False
     """It may yet give a `kept` lesson."""
     evidence: Evidence = Evidence.NONE
@@ -96,7 +98,7 @@ class Tracked(NamedTuple):
     awaited: str = ""
     """The folder that we are moving it to. Its arrival there is not the user's doing."""
     copied_out: float = 0
-    """When a copy appeared outside Junk that is a rescue only if the one in Junk goes."""
+    """When it was copied out of a `HOLDING` folder, which teaches only if the original goes."""
     moved: float = 0
     """When we moved or tagged it, while that still stands."""
     inbox_uid: int = 0
@@ -124,3 +126,19 @@ class Burst(NamedTuple):
     strangers: int = 0
     """Of those seen, how many we had never seen elsewhere."""
     returned: int = 0
+
+
+class ReviewState(NamedTuple):
+    """How far an account's weekly digest has got."""
+
+    due: float
+    began: float = 0
+    """When the last one was made, or found nothing to say. 0 before the first."""
+    listed_until: float = 0
+    """Mail that has been in its place since this time or before has had its turn."""
+    tried_at: float = 0
+    """When one was handed to the server, until it is known whether it arrived."""
+    tried_id: str = ""
+    """That one's Message-ID."""
+    tried_until: float = 0
+    """What `listed_until` becomes if it did."""

@@ -22,6 +22,8 @@ from mailfilter.tracking import Intent, Tracked
 
 UIDS_PER_COMMAND: Final = 500
 
+_LABELS: Final = {Role.JUNK: "spam", Role.UNSURE: "unsure"}
+
 log: Final = logging.getLogger(__name__)
 
 
@@ -116,7 +118,8 @@ class Applier:
             latest[identity] = intents.judged(
                 latest[identity], mail, judgement, self._account.action, arrivals.at.layout
             )
-            if mail.marks and judgement.verdict == "spam":
+            is_unsure = intents.goes_to_unsure(judgement, arrivals.at.layout)
+            if mail.marks and (judgement.verdict == "spam" or is_unsure):
                 touched.append(identity)
         self._store.set_aside(touched, Aside.TOUCHED)
 
@@ -187,7 +190,7 @@ class Applier:
         self._store.record_moves(
             {
                 message.identity: (
-                    "spam" if to == JUNK_KEYWORD or message.role == "junk" else "ham",
+                    "spam" if to == JUNK_KEYWORD else _LABELS.get(message.role, "ham"),
                     to,
                 )
                 for message, to in moves

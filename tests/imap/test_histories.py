@@ -16,12 +16,14 @@ from hypothesis.stateful import (
 )
 
 from demo.mail import make
+from tests.support.doubtful import doubtful, write_to_doubtful_sender
 from tests.support.person import SEEN
 from tests.support.relay import REFUSALS, ImapRelay
 from tests.support.rig import Rig
 from tests.support.running import persevere
 
-FOLDERS = ["INBOX", "Junk", "Archive", "Trash"]
+FOLDERS = ["INBOX", "Junk", "Archive", "Unsure", "Trash"]
+SETTINGS = {"unsure_folder": "Unsure"}
 
 
 class Mailbox(RuleBasedStateMachine):
@@ -30,11 +32,12 @@ class Mailbox(RuleBasedStateMachine):
     def __init__(self, server):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
-        self.rig = Rig(server, Path(self.folder.name)).seed(25)
+        self.rig = Rig(server, Path(self.folder.name), **SETTINGS).seed(25)
         for number in range(25, 55):
             self.rig.receive(make("ham", number), flags=[SEEN], days_old=10)
+        write_to_doubtful_sender(self.rig)
         self.rig.sync()
-        self.settings = {}
+        self.settings = SETTINGS
         self.alive = Counter(raw for folder in FOLDERS for raw in self.rig.contents(folder))
         self.last_word = {}
         self.in_junk = {}
@@ -59,10 +62,17 @@ class Mailbox(RuleBasedStateMachine):
     @rule(
         target=messages,
         kind=st.sampled_from(["ham", "spam", "sly", "loud"]),
-        folder=st.sampled_from(FOLDERS[:3]),
+        folder=st.sampled_from(FOLDERS[:4]),
     )
     def mail_arrives(self, kind, folder):
         raw = self.rig.receive(make(kind, 100 + len(self.alive)), folder)
+        self.alive[raw] += 1
+        self.unobserved.add(raw)
+        return raw
+
+    @rule(target=messages)
+    def doubtful_mail_arrives(self):
+        raw = self.rig.receive(doubtful(100 + len(self.alive)))
         self.alive[raw] += 1
         self.unobserved.add(raw)
         return raw
@@ -88,7 +98,7 @@ class Mailbox(RuleBasedStateMachine):
         self.in_junk[raw] = to == "Junk" or (to == "Trash" and was_junk)
         if to == "Junk":
             self.last_word[raw] = "spam"
-        elif was_junk and to != "Trash":
+        elif (was_junk or place == "Unsure") and to != "Trash":
             self.last_word[raw] = "ham"
 
     @rule(raw=messages, to=st.sampled_from(["INBOX", "Archive"]))
@@ -121,8 +131,10 @@ class Mailbox(RuleBasedStateMachine):
     def account_goes_to_a_new_server(self, name, daemon_runs, dates):
         rig = self.rig
         self.daemon_catches_up()
-        self.settings, places = {"name": name}, {folder: rig.count(folder) for folder in FOLDERS}
+        self.settings = SETTINGS | {"name": name}
+        places = {folder: rig.count(folder) for folder in FOLDERS}
         everything = rig.change_server(**self.settings)
+        rig.client.create_folder("Unsure")
         if daemon_runs:
             rig.sync()
         rig.upload(everything, keep_dates=dates)
@@ -131,7 +143,7 @@ class Mailbox(RuleBasedStateMachine):
 
     @rule(name=st.sampled_from(["home", "work"]))
     def account_is_renamed(self, name):
-        self.settings = {"name": name}
+        self.settings = SETTINGS | {"name": name}
         self.daemon_restarts()
 
     @rule(raw=messages)

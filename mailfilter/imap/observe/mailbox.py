@@ -162,7 +162,7 @@ class Mailbox:
         urgent = [
             name
             for name, role in roles.items()
-            if role in (Role.INBOX, Role.JUNK, Role.SENT)
+            if role in (Role.INBOX, Role.JUNK, Role.SENT, Role.UNSURE)
             or name not in self.folders
             or self.folders[name].stage is not Stage.WATCH
         ]

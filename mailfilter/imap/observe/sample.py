@@ -11,6 +11,7 @@ from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.plan.roles import Layout
 from mailfilter.imap.session import Session
 from mailfilter.message.folders import Role
+from mailfilter.message.seal import is_review_mail
 from mailfilter.tracking import SEEN
 from mailfilter.units import DAY
 
@@ -21,6 +22,7 @@ NEWEST: Final = {
     Role.JUNK: 1000,
     Role.SENT: 2000,
     Role.SORTED: 300,
+    Role.UNSURE: 300,
     Role.TRASH: 500,
 }
 NEWEST_READ_IN_INBOX: Final = 1000
@@ -73,9 +75,12 @@ def seed_labels(
     folder: str, mail: Fetched, layout: Layout, own_addresses: Collection[str]
 ) -> list[str]:
     role = layout.roles[folder]
+    if is_review_mail(mail.digest):
+        return []
     if role is Role.JUNK:
         return ["spam"]
-    if role in (Role.TRASH, Role.SENT) or without_tag(mail.digest.sender) in own_addresses:
+    is_own = without_tag(mail.digest.sender) in own_addresses
+    if is_own or role in (Role.TRASH, Role.SENT, Role.UNSURE):
         return []
     labels = ["ham"] if mail.marks & SEEN else []
     if folder in layout.categories and (labels or role is Role.SORTED):

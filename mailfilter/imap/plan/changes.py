@@ -16,6 +16,7 @@ from mailfilter.tracking import (
     DELETED,
     DORMANT,
     ENDORSED,
+    HOLDING,
     INBOX,
     SEEN,
     Copy,
@@ -31,7 +32,7 @@ NEW_MAIL_SLACK: Final = DAY
 # account, which is why there is a limit.
 SLOW_CLOCK_SLACK: Final = 3 * DAY
 OUT_OF_ORDER_SECONDS: Final = 3600.0
-# How long after copying a message out of Junk a client may take to delete the original.
+# How long after copying a message out of a folder a client may take to delete the original.
 COPY_THEN_DELETE_SECONDS: Final = 600.0
 
 Presence = Mapping[str, Mapping[int, int | None]]
@@ -39,6 +40,7 @@ Presence = Mapping[str, Mapping[int, int | None]]
 
 USERS_SPAM: Final = Lesson("spam")
 RESCUE: Final = Lesson("ham", rescue=True)
+USERS_HAM: Final = Lesson("ham")
 
 
 class Fetched(NamedTuple):
@@ -118,7 +120,7 @@ def indexed(known: Tracked | None, folder: str, mail: Fetched, at: Moment) -> Tr
         return None
     message = recognised(known, folder, mail, at)
     others = tuple(copy for copy in message.copies if copy[:2] != (folder, mail.uid))
-    dormant = (Copy(folder, mail.uid, DORMANT),) if message.role is Role.JUNK else ()
+    dormant = (Copy(folder, mail.uid, DORMANT),) if message.role in HOLDING else ()
     return message._replace(copies=others + dormant, open=False)
 
 
@@ -158,6 +160,8 @@ def arrived(
         plan = _entered_junk(known, arrival, at, was_elsewhere=bool(moved_to))
     elif known.role is Role.JUNK:
         plan = _appeared_outside_junk(known, arrival, at)
+    elif known.role is Role.UNSURE and (taken := _taken_from_unsure(known, arrival, at)):
+        plan = taken
     else:
         # One delivery can fill two folders, as Gmail's does, and we may see the other first.
         twin = known.since >= at.looked_at and bool(known.copies) and is_new(mail, at)
@@ -194,6 +198,8 @@ def changed(known: Tracked, folder: str, marks: Mapping[int, int | None], at: Mo
         else:
             copies.append(copy._replace(marks=now))
     message = known._replace(copies=tuple(copies), awaited=awaited)
+    if message.role is Role.UNSURE and not awaited and (gone := _gone_from_unsure(message, at)):
+        return gone
     if message.role is not Role.JUNK:
         message, lessons = outside_junk.followed(message, at.layout, at.now)
         # Even if it has nothing left to teach, it counts towards tidying.
@@ -291,9 +297,39 @@ def _appeared_outside_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Pla
     return Plan(message._replace(copied_out=at.now, open=False))
 
 
-def _rescued(message: Tracked, folder: str, at: Moment) -> Plan:
+def _taken_from_unsure(known: Tracked, arrival: _Arrival, at: Moment) -> Plan | None:
+    """None for an arrival that says nothing of whether the mail is wanted."""
+    folder = arrival.copy.folder
+    if arrival.is_redelivery or not _is_for_wanted_mail(folder, at):
+        return None
+    message = _with_copy(known, arrival.copy)
+    if Role.UNSURE in arrival.left or not _is_in(known, Role.UNSURE, at):
+        return _rescued(message, folder, at, USERS_HAM)
+    # It is still there. As with Junk, a copy is a move only if the original soon goes.
+    may_be_older = known.since >= at.looked_at and not (folder == INBOX and known.moved)
+    return None if arrival.left or may_be_older else Plan(message._replace(copied_out=at.now))
+
+
+def _gone_from_unsure(message: Tracked, at: Moment) -> Plan | None:
+    """None if it is still there, or is to be followed to an older copy or to Trash."""
+    if not message.folder or _is_in(message, Role.UNSURE, at) or _is_in(message, Role.TRASH, at):
+        return None
+    if kept := [copy.folder for copy in message.copies if _is_for_wanted_mail(copy.folder, at)]:
+        is_move = at.now - message.copied_out < COPY_THEN_DELETE_SECONDS
+        return _rescued(message, kept[-1], at, USERS_HAM) if is_move else None
+    if message.evidence in (Evidence.DISCARDED, Evidence.ANSWERED):
+        return Plan(message)
+    return Plan(message._replace(evidence=Evidence.DISCARDED, since=at.now))
+
+
+def _is_for_wanted_mail(folder: str, at: Moment) -> bool:
+    """Not All Mail: on Gmail, what is deleted from a label's folder stays there."""
+    return at.layout.roles.get(folder) in (Role.INBOX, Role.ORDINARY, Role.ARCHIVE, Role.SORTED)
+
+
+def _rescued(message: Tracked, folder: str, at: Moment, lesson: Lesson = RESCUE) -> Plan:
     category = at.layout.categories.get(folder) if folder != INBOX else None
-    lessons = (RESCUE, Lesson(category)) if category else (RESCUE,)
+    lessons = (lesson, Lesson(category)) if category else (lesson,)
     return Plan(_placed(_without_intents(message), folder, at), lessons)
 
 

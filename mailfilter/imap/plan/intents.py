@@ -27,9 +27,16 @@ def judged(
     move = Intent.MOVE_NEXT if message.awaited else Intent.MOVE
     if judgement.verdict == "spam" and layout.junk:
         return with_intent(message, INBOX, mail.uid, move, layout.junk)
+    if goes_to_unsure(judgement, layout):
+        return with_intent(message, INBOX, mail.uid, move, layout.unsure or "")
     if sorted_to and sorted_to != [INBOX]:
         return with_intent(message, INBOX, mail.uid, move, sorted_to[0])
     return message
+
+
+def goes_to_unsure(judgement: Judgement, layout: Layout) -> bool:
+    """A model that is not ready doubts everything, and would empty the inbox."""
+    return bool(layout.unsure) and judgement.verdict == "unsure" and judgement.ready
 
 
 def brought_back(

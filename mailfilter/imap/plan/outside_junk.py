@@ -1,9 +1,14 @@
 """Follow a message that is outside Junk to where it now is, and note what that shows. Pure."""
 
+from typing import Final
+
 from mailfilter.filter import Lesson
 from mailfilter.imap.plan.roles import Layout
 from mailfilter.message.folders import Role
 from mailfilter.tracking import ENDORSED, SEEN, Evidence, Tracked
+
+# People open unsure mail to see what it is, and leave the spam among it lying there.
+_SHOWING_NOTHING: Final = (Role.TRASH, Role.UNSURE)
 
 
 def followed(message: Tracked, layout: Layout, now: float) -> tuple[Tracked, tuple[Lesson, ...]]:
@@ -17,7 +22,7 @@ def followed(message: Tracked, layout: Layout, now: float) -> tuple[Tracked, tup
         sortable = [copy for copy in elsewhere if copy.folder in categories]
         copy = (trashed or sortable or elsewhere)[-1]
         role = roles[copy.folder]
-        if role is Role.TRASH:
+        if role in _SHOWING_NOTHING:
             message = _with_evidence(message, Evidence.NONE, now)
         elif message.role is Role.INBOX and role is not Role.INBOX:
             # Even if it shows nothing itself, it counts towards tidying.
@@ -31,7 +36,7 @@ def followed(message: Tracked, layout: Layout, now: float) -> tuple[Tracked, tup
     marks = [copy.marks for copy in elsewhere]
     if any(mark & ENDORSED for mark in marks):
         message = _with_evidence(message, Evidence.ANSWERED, now)
-    elif message.role is not Role.TRASH and any(mark & SEEN for mark in marks):
+    elif message.role not in _SHOWING_NOTHING and any(mark & SEEN for mark in marks):
         # We may see it leave the inbox a moment before we see that its other copy is read.
         just_archived = message.touched and message.inbox_uid and message.role is not Role.INBOX
         if message.evidence in (Evidence.NONE, Evidence.TRASHED):

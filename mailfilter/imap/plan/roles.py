@@ -49,7 +49,8 @@ class Layout(NamedTuple):
     categories: dict[str, str]
     """By folder, the inbox included. Empty when the account does not sort."""
     missing: list[str]
-    """Sorting folders that do not exist yet."""
+    """Folders of the settings that do not exist yet."""
+    unsure: str | None = None
 
 
 def lay_out(listing: Sequence[Listed], account: Account) -> Layout:
@@ -93,7 +94,17 @@ def lay_out(listing: Sequence[Listed], account: Account) -> Layout:
             raise ConfigError(
                 f"sort_folders holds {category!r}, which is not a folder for wanted mail"
             )
-    return Layout(roles, junk, categories, missing)
+    unsure = _find(account.unsure_folder, places) if account.unsure_folder else None
+    if unsure and roles.get(unsure) is Role.ORDINARY:
+        roles[unsure] = Role.UNSURE
+    elif unsure or role_by_name(account.unsure_folder) or account.unsure_folder in missing:
+        raise ConfigError(
+            f"unsure_folder is {account.unsure_folder!r}, which has another use:"
+            ' name a folder of its own, such as "Unsure"'
+        )
+    elif account.unsure_folder:
+        missing.append(account.unsure_folder)
+    return Layout(roles, junk, categories, missing, unsure)
 
 
 def _levels(folder: Listed) -> list[str]:
