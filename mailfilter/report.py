@@ -4,25 +4,28 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
-from importlib.resources import files
+from functools import partial
 from typing import Final
 
-from jinja2 import Environment, StrictUndefined, Template
-
-from mailfilter.filter import Outcome
+from mailfilter.filter import Filter
 from mailfilter.filter.judgement import SPAM_POINTS
-from mailfilter.text import printable
+from mailfilter.review.choice import Figures, choose
+from mailfilter.review.templates import template
+from mailfilter.review.wording import wording
 
-SECOND_LOOKS: Final = 25
+MOST_OF_A_KIND: Final = 25
 MAX_COLUMNS: Final = 60
 
 _LOWEST, _HIGHEST = -10, 10
 
 
-def render(
-    outcomes: Sequence[Outcome], user: str, since: float, now: float, unsure_points: float
-) -> str:
-    last = date.fromtimestamp(now)
+def render(filter_: Filter, user: str, since: float) -> str:
+    cases = filter_.doubts.cases(user, since)
+    outcomes = [case.outcome for case in cases]
+    sections = choose(cases, MOST_OF_A_KIND, partial(filter_.doubts.sender_of, user=user))
+    unsure_points = filter_.records.summary(user).scale.unsure_points
+    addresses = [one for account in filter_.settings.accounts_of(user) for one in account.addresses]
+    last = date.fromtimestamp(filter_.clock())
     first = min([last - timedelta(days=6), *(date.fromtimestamp(o.time) for o in outcomes[:1])])
     days = (last - first).days + 1
     step = math.ceil(days / MAX_COLUMNS)
@@ -30,19 +33,14 @@ def render(
     dated = [((date.fromtimestamp(o.time) - first).days // step, o) for o in outcomes]
     missed = [(period, "missed") for period, o in dated if o.missed]
     junked = [(period, "junked") for period, o in dated if o.wrongly_junked]
-    unconfirmed = [o for o in outcomes if o.junked and not o.correction]
-    return _template().render(
+    return template("report.html").render(
         user=user,
+        addresses=[address for address in dict.fromkeys(addresses) if address != user],
         since=max(since, 0),
         first=first,
         last=last,
         step=step,
-        totals={
-            "judged": len(outcomes),
-            "caught": sum(o.caught for o in outcomes),
-            "missed": len(missed),
-            "wrongly junked": len(junked),
-        },
+        figures=Figures.of(cases).in_words(),
         verdicts=_columns(periods, ((period, o.verdict) for period, o in dated)),
         mistakes=_columns(periods, missed + junked),
         scores=_columns(
@@ -54,7 +52,7 @@ def render(
             (name, 100 * (max(points, _LOWEST) - _LOWEST) / (_HIGHEST - _LOWEST))
             for name, points in (("spam", SPAM_POINTS), ("unsure", unsure_points))
         ],
-        second_looks=sorted(unconfirmed, key=lambda o: (o.points, -o.time))[:SECOND_LOOKS],
+        sections=[(wording(section), section.items) for section in sections],
     )
 
 
@@ -66,13 +64,3 @@ def _columns(
     for column, kind in events:
         counts[column][kind] += 1
     return [(name, counts[column]) for column, name in enumerate(names)]
-
-
-def _template() -> Template:
-    jinja = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    jinja.filters.update(
-        printable=printable, date=date.fromtimestamp, thousands="{:,}".format, total=Counter.total
-    )
-    return jinja.from_string((files("mailfilter") / "report.html.jinja").read_text("utf-8"))

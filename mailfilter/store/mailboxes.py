@@ -9,12 +9,13 @@ from mailfilter.message.folders import Role
 from mailfilter.store import accounts
 from mailfilter.store.bursts import BurstRecords
 from mailfilter.store.database import Database
+from mailfilter.store.reviews import ReviewRecords
 from mailfilter.tracking import DORMANT, INBOX, Copy, Evidence, Folder, Intent, Stage, Tracked
 from mailfilter.units import DAY
 
 # After this, a message is as good as unknown: too old to be new, and its excerpt has expired.
 TRACKED_SECONDS: Final = 30 * DAY
-# But what is in Junk or a sorting folder must be recognised when it leaves.
+# But what is in Junk, the unsure folder or a sorting folder must be recognised when it leaves.
 FILED_SECONDS: Final = 730 * DAY
 
 _COLUMNS: Final = Tracked._fields.index("filed_in")
@@ -35,6 +36,10 @@ class MailboxRecords:
     @property
     def bursts(self) -> BurstRecords:
         return BurstRecords(self._db, self._name)
+
+    @property
+    def reviews(self) -> ReviewRecords:
+        return ReviewRecords(self._db, self._name)
 
     def scan_times(self) -> tuple[float, float]:
         """`last_scan` and `unindexed_until`. First it claims the records of an earlier name."""
@@ -69,7 +74,7 @@ class MailboxRecords:
         self._db.run("DELETE FROM copies WHERE account = ? AND folder = ?", self._name, name)
         self._db.run(
             "UPDATE tracked SET folder = '' WHERE account = ? AND folder = ?"
-            " AND role IN ('inbox', 'junk', 'sorted')",
+            " AND role IN ('inbox', 'junk', 'unsure', 'sorted')",
             self._name,
             name,
         )
@@ -181,16 +186,16 @@ class MailboxRecords:
 
     def expire(self, now: float) -> None:
         old = "identity IN (SELECT identity FROM tracked WHERE account = ?1 AND since < ?2)"
-        junk = "folder IN (SELECT name FROM folders WHERE account = ?1 AND role = 'junk')"
+        holding = "SELECT name FROM folders WHERE account = ?1 AND role IN ('junk', 'unsure')"
         before = now - TRACKED_SECONDS
         for change in (
-            f"DELETE FROM copies WHERE NOT {junk}",
+            f"DELETE FROM copies WHERE folder NOT IN ({holding})",
             f"UPDATE copies SET marks = marks | {DORMANT}, errand = '' WHERE NOT marks & {DORMANT}",
         ):
             self._db.run(f"{change} AND account = ?1 AND {old}", self._name, before)
         gone = self._db.run(
             "DELETE FROM tracked WHERE account = ?"
-            " AND since < iif(role IN ('junk', 'sorted'), ?, ?) RETURNING identity",
+            " AND since < iif(role IN ('junk', 'unsure', 'sorted'), ?, ?) RETURNING identity",
             self._name,
             now - FILED_SECONDS,
             before,

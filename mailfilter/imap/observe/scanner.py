@@ -21,8 +21,10 @@ from mailfilter.imap.observe.first_scan import MESSAGES_PER_STEP, FirstScan
 from mailfilter.imap.observe.mailbox import Connect, Mailbox
 from mailfilter.imap.plan import changes, intents, kept_mail
 from mailfilter.imap.plan.changes import Fetched, Plan, Presence
+from mailfilter.imap.review_mail import ReviewPoster
 from mailfilter.imap.session import Session
 from mailfilter.message.folders import Role
+from mailfilter.message.seal import is_review_mail
 from mailfilter.tracking import DELETED, INBOX, Stage, Tracked
 from mailfilter.units import DAY
 
@@ -39,7 +41,14 @@ MAX_ARRIVALS_ELSEWHERE: Final = 10_000
 UPLOAD_SECONDS: Final = 600.0
 
 # Trash explains a disappearance, and All Mail is only what is left when nothing else does.
-_SURVEY_ORDER: Final = {Role.JUNK: 0, Role.SENT: 1, Role.TRASH: 2, Role.SORTED: 3, Role.ALL: 5}
+_SURVEY_ORDER: Final = {
+    Role.JUNK: 0,
+    Role.UNSURE: 0,
+    Role.SENT: 1,
+    Role.TRASH: 2,
+    Role.SORTED: 3,
+    Role.ALL: 5,
+}
 
 
 class Scanner:
@@ -57,6 +66,7 @@ class Scanner:
         self.applier = Applier(store, account)
         self.first_scan = FirstScan(store, self.mailbox, self.applier, downloader)
         self._records = store.mailbox
+        self._reviews = ReviewPoster(filter_, account)
         self._looked_at: dict[str, float] = {}
         self._surveyed: dict[str, dict[bytes, int]] = {}
         self._swept_at = self._saved_at = self._expired_at = 0.0
@@ -84,12 +94,15 @@ class Scanner:
         return junk_backlog or self._inbox_backlog
 
     def survey(self) -> Iterator[None]:
-        """Look at each changed folder, finish intents, and infer lessons. Yields between steps."""
+        """Look at each changed folder, finish intents, infer lessons, and post the weekly digest.
+
+        Yields between steps.
+        """
         mailbox = self.mailbox
         started = self._store.clock()
         stirred, self.stirred = self.stirred, False
         yield from mailbox.refresh_folders()
-        self.first_scan.take()
+        yield from self.first_scan.steps()
         sweep_all = started - self._swept_at >= SWEEP_SECONDS
         changed = [
             name for name, status in mailbox.statuses.items() if status != self._surveyed.get(name)
@@ -116,6 +129,7 @@ class Scanner:
         self._surveyed, mailbox.last_scan = mailbox.statuses, started
         self._swept_at = started if sweep_all else self._swept_at
         self._save_and_expire(started, changed=bool(changed))
+        self._reviews.post_if_due(mailbox.roaming)
 
     def _take_arrivals(self, name: str) -> bool:
         folder, began = self.mailbox.folders[name], self._store.clock()
@@ -137,6 +151,7 @@ class Scanner:
                 may_be_judged=lambda mail: may_move and changes.is_new(mail, at),
             )
             read = sum(not mail.marks & DELETED for mail in mails)
+            mails = [mail for mail in mails if not is_review_mail(mail.digest)]
             if name == INBOX:
                 self._departures.note_taken(uids[-1] + 1 - folder.next_uid, read)
             if may_move:
@@ -156,7 +171,8 @@ class Scanner:
                     )
                     for m in tracked
                 ]
-                self.applier.carry_out(fresh, self._open_to_write)
+                if self.applier.carry_out(fresh, self._open_to_write):
+                    self._confirm_unsure(fresh)
             if folder.role is Role.JUNK and len(waiting) == len(uids):
                 self._departures.explain()
             self.stirred |= name in (INBOX, self.mailbox.junk_folder)
@@ -166,6 +182,15 @@ class Scanner:
 
     def _open_to_write(self, name: str) -> Session:
         return self.mailbox.open(name, writable=True)
+
+    def _confirm_unsure(self, moved: Sequence[Tracked]) -> None:
+        """At once: until then, an older copy in another folder would pass for the user's move."""
+        unsure = self.mailbox.layout.unsure
+        if unsure and unsure in self.mailbox.statuses and not self.applier.trouble:
+            more = any(message.awaited == unsure for message in moved)
+            while more:
+                more = self._take_arrivals(unsure)
+            self.mailbox.roaming.release()
 
     def _take_sent(self) -> None:
         """A reply can come seconds after the mail that protects it, long before a survey."""

@@ -1,0 +1,51 @@
+"""The `digest` command."""
+
+import click
+from imapclient.exceptions import IMAPClientError
+
+from mailfilter.cli import common
+from mailfilter.errors import ConfigError, MailfilterError
+from mailfilter.imap.refusals import describe_failure
+from mailfilter.imap.review_mail import ReviewPoster
+
+
+@click.command()
+@click.option("--account", "name", metavar="NAME", help="Only this account.")
+@common.user_option
+@common.config_option
+def digest(name: str | None) -> None:
+    """Put a digest of junked and unsure mail in each account's inbox now.
+
+    It lists what no earlier digest has, and is left out if that is nothing. It works whether or not
+    the weekly digest is on, and the next weekly one comes a week later.
+
+    \b
+    Example:
+      mailfilter digest
+    """
+    failed = False
+    with common.open_filter() as filter_:
+        accounts = [
+            account
+            for account in filter_.settings.account
+            if name in (None, account.name) and common.named_user() in (None, account.user)
+        ]
+        if not accounts:
+            raise ConfigError(
+                "the settings have no such account"
+                if filter_.settings.account
+                else "the digest needs an IMAP account: add one with `mailfilter init`"
+            )
+        for account in accounts:
+            try:
+                count = ReviewPoster(filter_, account).post_now()
+            except (MailfilterError, IMAPClientError, OSError) as error:
+                is_ours = isinstance(error, MailfilterError)
+                cause = error if is_ours else describe_failure(error, account.host)
+                common.note(f"{account.name}: {cause}")
+                failed = True
+                continue
+            done = f"put a digest of {common.counted(count, 'message')} in the inbox"
+            common.show(f"{account.name}: {done if count else 'nothing new to review'}.")
+    if failed:
+        raise SystemExit(1)
