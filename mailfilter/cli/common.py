@@ -146,6 +146,7 @@ class Reading:
     def __iter__(self) -> Iterator[tuple["Batch", Sequence[str], Sequence[str]]]:
         """Each batch, with its messages' names and tags."""
         from mailfilter.filter.file_batches import read_batches
+        from mailfilter.message.seal import NEVER_LEARNED
 
         for portion in read_batches(self._items, self._kind, for_teaching=self._for_teaching):
             for skipped in portion.skipped:
@@ -154,7 +155,7 @@ class Reading:
                     f" {skipped.reason}"
                 )
                 self._unreadable += skipped.is_error
-                self._skipped += 1
+                self._skipped += skipped.reason != NEVER_LEARNED
             if portion.batch:
                 self.messages += len(portion.names)
                 yield portion.batch, portion.names, portion.tags

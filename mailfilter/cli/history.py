@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +57,7 @@ def history(as_json: bool, **conditions: Any) -> None:
 @common.user_option
 @common.config_option
 def report(file: str | None, output: str | None, since: float) -> None:
-    """Write one HTML page of verdicts, mistakes and junked mail worth a second look.
+    """Write one HTML page of verdicts, mistakes, and junked and unsure mail to look at.
 
     FILE is mailfilter-report.html by default, and - is standard output. The page loads nothing
     remote.
@@ -71,8 +70,7 @@ def report(file: str | None, output: str | None, since: float) -> None:
 
     user = common.user()
     with common.open_filter() as filter_:
-        outcomes, scale = filter_.records.outcomes(user, since), filter_.records.summary(user).scale
-    page = render(outcomes, user, since, time.time(), scale.unsure_points)
+        page = render(filter_, user, since)
     target = file or output or "mailfilter-report.html"
     if target == "-":
         sys.stdout.buffer.write(page.encode())

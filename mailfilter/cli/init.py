@@ -62,6 +62,9 @@ from mailfilter.message.digest import Digest
     show_default=True,
     help="What to do with spam.",
 )
+@click.option(
+    "--digest/--no-digest", default=None, help="A weekly digest of mail in doubt. On by default."
+)
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
 @common.user_option
 @common.config_option
@@ -162,6 +165,9 @@ def _account_table(
             if click.confirm(f"Is this the same person as {a.username}?")
         )
         user = next(same, user)
+    digest = given["digest"] is not False
+    if given["digest"] is None and ask and sys.stdin.isatty():
+        digest = click.confirm("Put a weekly digest of mail in doubt in your inbox?", default=True)
     return {
         "name": load.check_name(name, "--name"),
         "user": user,
@@ -172,6 +178,7 @@ def _account_table(
         "username": username,
         "addresses": [address] if address != username else None,
         "action": given["action"],
+        "digest": digest,
         "password_command": given["password_command"],
         "oauth2_token_command": given["oauth2_token_command"],
     }

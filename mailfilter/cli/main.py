@@ -22,6 +22,7 @@ COMMANDS: Final = {
     "doctor": "doctor",
     "history": "history",
     "report": "history",
+    "digest": "reviewing",
     "classify": "judging",
     "explain": "explaining",
     "words": "explaining",

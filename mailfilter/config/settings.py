@@ -66,6 +66,8 @@ class Account(Struct, frozen=True, forbid_unknown_fields=True):
     authentication_servers: tuple[Text, ...] = ()
     settle_days: Amount = 3.0
     bring_back_from_junk: bool = False
+    digest: bool = False
+    unsure_folder: Text = ""
     sort_folders: tuple[Text, ...] = ()
     junk_folder: Text = ""
     trash_folder: Text = ""

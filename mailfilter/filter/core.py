@@ -22,6 +22,7 @@ from mailfilter.filter import judging, teaching, users
 from mailfilter.filter.account import AccountStore
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice
+from mailfilter.filter.doubts import Doubts
 from mailfilter.filter.explain import Explainer
 from mailfilter.filter.judgement import Judgement
 from mailfilter.filter.lesson import Lesson, label_named
@@ -58,6 +59,7 @@ class Filter:
         self._models = Models(settings, self._db, clock)
         self._recorder = Recorder(self._db)
         self.records = Records(self._models)
+        self.doubts = Doubts(self._models)
         self.explainer = Explainer(self._models)
         self.maintenance = Maintenance(self._models)
 
@@ -94,6 +96,8 @@ class Filter:
     ) -> bool:
         """`label` is `spam`, `ham` or a category. False if the user had said so already."""
         digests, lesson = taught_by(_as_bytes(message)), Lesson(label_named(label))
+        if not digests:
+            return False
         return self.teach_batch(self.prepare(digests), [lesson] * len(digests), user, via) > 0
 
     def forget(self, message: bytes | str, user: str = DEFAULT_USER) -> bool:

@@ -16,6 +16,7 @@ from mailfilter.config.settings import Kind
 from mailfilter.filter.batch import BATCH_SIZE, Batch, batched
 from mailfilter.message.files import STANDARD_INPUT, File, Mail, Skipped, read_file
 from mailfilter.message.parse import parse
+from mailfilter.message.seal import NEVER_LEARNED
 from mailfilter.message.wrappers import taught_by
 
 Job = TypeVar("Job")
@@ -111,6 +112,8 @@ def _do_job(job: tuple[list[Tagged], Kind, bool]) -> list[Portion]:
                 skipped.append(part)
             else:
                 found = taught_by(part.raw) if for_teaching else [parse(part.raw)]
+                if not found:
+                    skipped.append(Skipped(part.name, NEVER_LEARNED, is_error=False))
                 read += [(digest, part.name, tag) for digest in found]
     portions = [Portion(None, (), (), skipped)] if skipped else []
     for group in batched(read):

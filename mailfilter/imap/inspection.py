@@ -72,6 +72,7 @@ def describe(layout: Layout) -> list[str]:
         Role.ARCHIVE,
         Role.ALL,
         Role.SORTED,
+        Role.UNSURE,
         Role.ORDINARY,
     ):
         if names := [name for name, other in layout.roles.items() if other is role]:

@@ -229,6 +229,11 @@ class Session:
         if self.can("UIDPLUS"):
             self._client.uid_expunge(uids)
 
+    def append(self, raw: bytes) -> None:
+        """To the inbox, unread."""
+        self._beat()
+        self._client.append(INBOX, raw)
+
     def tag(self, uids: Sequence[int], *, junk: bool) -> None:
         store = self._client.add_flags if junk else self._client.remove_flags
         store(uids, [JUNK_KEYWORD], silent=True)

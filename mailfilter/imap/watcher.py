@@ -101,9 +101,7 @@ class Watcher:
     def _watch(self, scanner: Scanner) -> None:
         if not scanner.mailbox.last_scan:
             self._report(Status("seeding"))
-        self._downloader.start_keeping()
         scanner.first_scan.take()
-        self._downloader.stop_keeping()
         if self.status.state != "error":
             self._report(Status("catching up"))
         survey: Iterator[None] | None = None

@@ -20,6 +20,7 @@ class Role(StrEnum):
     ALL = "all"
     """Gmail's All Mail."""
     SORTED = "sorted"
+    UNSURE = "unsure"
     ORDINARY = "ordinary"
 
 

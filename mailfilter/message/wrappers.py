@@ -13,6 +13,7 @@ from mailfilter.message.excerpt import collapsed
 from mailfilter.message.framing import READ_LIMIT, normalise
 from mailfilter.message.mime import MESSAGE, Part, read_mime
 from mailfilter.message.parse import parse
+from mailfilter.message.seal import is_review_mail
 
 # Room for "This one got through, see below" and a name, but not for a letter.
 MAX_NOTE_CHARS: Final = 120
@@ -47,7 +48,7 @@ def taught_by(raw: bytes) -> list[Digest]:
     first, *others = map(parse, found)
     if found != [unwrap_report(raw)]:
         first = first._replace(wrapper=parse(unwrap_report(raw)).identity)
-    return [first, *others]
+    return [one for one in (first, *others) if not is_review_mail(one)]
 
 
 def unwrap_report(raw: bytes) -> bytes:

@@ -8,7 +8,7 @@ from mailfilter.config.settings import Account
 from mailfilter.store.database import Database
 
 TABLES: Final = {"accounts": "name"} | dict.fromkeys(
-    ("folders", "tracked", "tracked_details", "copies", "first_tries", "bursts", "junkings"),
+    "folders tracked tracked_details copies first_tries bursts junkings reviews".split(),
     "account",
 )
 """All that the watcher remembers, and the column that names the account in each."""

@@ -174,6 +174,17 @@ def _version_2(db: "Database") -> None:
     )
     db.execute("DROP TABLE held")
     _habit_tables(db)
+    _review_table(db)
+
+
+def _review_table(db: "Database") -> None:
+    # mailfilter.tracking.ReviewState describes the columns.
+    db.execute(
+        """CREATE TABLE reviews (
+            account TEXT PRIMARY KEY, due REAL, began REAL, listed_until REAL,
+            tried_at REAL, tried_id TEXT, tried_until REAL
+        )"""
+    )
 
 
 def _fill_in_senders(db: "Database") -> None:
