@@ -24,6 +24,7 @@ from mailfilter.filter.activity import Activity
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice
 from mailfilter.filter.corrections import Corrections
+from mailfilter.filter.doubts import Doubts
 from mailfilter.filter.explain import Explainer
 from mailfilter.filter.health import Health
 from mailfilter.filter.judgement import Judgement
@@ -61,6 +62,7 @@ class Filter:
         self._models = Models(settings, self._db, clock)
         self._recorder = Recorder(self._db)
         self.records = Records(self._models)
+        self.doubts = Doubts(self._models)
         self.explainer = Explainer(self._models)
         self.lists, self.health = Lists(self._models), Health(self._models)
         self.corrections = Corrections(self._models, self._recorder)
@@ -100,6 +102,8 @@ class Filter:
     ) -> bool:
         """`label` is `spam`, `ham` or a category. False if the user had said so already."""
         digests, lesson = taught_by(_as_bytes(message)), Lesson(label_named(label))
+        if not digests:
+            return False
         return self.teach_batch(self.prepare(digests), [lesson] * len(digests), user, via) > 0
 
     def forget(self, message: bytes | str, user: str = DEFAULT_USER) -> bool:

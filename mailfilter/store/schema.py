@@ -180,6 +180,7 @@ def _version_2(db: "Database") -> None:
     db.execute("DROP TABLE held")
     _habit_tables(db)
     _list_and_health_tables(db)
+    _review_table(db)
 
 
 def _list_and_health_tables(db: "Database") -> None:
@@ -194,6 +195,16 @@ def _list_and_health_tables(db: "Database") -> None:
     db.execute(
         "CREATE INDEX verdicts_by_user ON events (user, time, label, source)"
         " WHERE event = 'verdict'"
+    )
+
+
+def _review_table(db: "Database") -> None:
+    # mailfilter.tracking.ReviewState describes the columns.
+    db.execute(
+        """CREATE TABLE reviews (
+            account TEXT PRIMARY KEY, due REAL, began REAL, listed_until REAL,
+            tried_at REAL, tried_id TEXT, tried_until REAL
+        )"""
     )
 
 
