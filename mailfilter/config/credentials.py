@@ -2,24 +2,47 @@
 
 import os
 import ssl
+import stat
 import subprocess
 from functools import cache
 from pathlib import Path
 from typing import Final
 from urllib.parse import quote
 
-from mailfilter.config.settings import Account, Command, Secret
+from mailfilter.config.settings import Account, Command, Secret, Server, Settings
 from mailfilter.errors import ConfigError
 
 COMMAND_SECONDS: Final = 30
 
 
-def credential_name(account: Account) -> str:
-    """What systemd's LoadCredential calls the account's password."""
-    return quote(account.name, safe="@+").replace("%", "_") + ".password"
+def credential_name(account: Account | Server) -> str:
+    """What systemd's LoadCredential calls the password. A master's serves many accounts."""
+    master = account.master_user and f"{account.master_user}@{account.host}.{account.port}"
+    return quote(master or account.name, safe="@+").replace("%", "_") + ".password"
 
 
-def read_secret(account: Account) -> Secret:
+def exposes_password(config: Path, settings: Settings) -> bool:
+    """Whether the settings file holds a password, and other users of the machine can read it."""
+    if not any(login.password for login in settings.logins):
+        return False
+    status, folders = config.stat(), [one.stat().st_mode for one in config.resolve().parents]
+    # A group may be how a service is let in to someone else's file.
+    by_group = status.st_mode & stat.S_IRGRP and status.st_uid == os.geteuid()
+    return bool(status.st_mode & stat.S_IROTH or by_group) and all(
+        mode & (stat.S_IXGRP | stat.S_IXOTH) for mode in folders
+    )
+
+
+def check_private(config: Path, settings: Settings) -> None:
+    if exposes_password(config, settings):
+        name = next(login.name for login in settings.logins if login.password)
+        raise ConfigError(
+            f"other users can read the password in {config}: run `mailfilter password {name}` to"
+            f" move it to a private file, or `chmod go= {config}`"
+        )
+
+
+def read_secret(account: Account | Server) -> Secret:
     """Read afresh at each call, so that a changed password or renewed token takes effect."""
     if account.password:
         return account.password
@@ -41,7 +64,7 @@ def read_secret(account: Account) -> Secret:
         raise ConfigError(f"cannot read password_file {path}: {error.strerror}") from None
 
 
-def check_files(account: Account) -> None:
+def check_files(account: Account | Server) -> None:
     """Raises ConfigError if a file that the account needs cannot be read. Runs no command."""
     if not (account.password_command or account.oauth2_token_command):
         read_secret(account)

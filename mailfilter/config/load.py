@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Final
+from typing import Final, TypeVar
 
 from msgspec.structs import asdict, replace
 
@@ -15,6 +15,7 @@ from mailfilter.config.settings import (
     SYSTEM_CONFIG,
     Account,
     Proxy,
+    Server,
     Settings,
     Spamd,
     default_state_dir,
@@ -23,11 +24,13 @@ from mailfilter.config.settings import (
 from mailfilter.errors import ConfigError
 from mailfilter.text import printable
 
+Login = TypeVar("Login", Account, Server)
+
 MIN_REJECT_SCORE: Final = 8.0
 MIN_AUTOMATIC_LESSONS: Final = 100
 CREDENTIALS: Final = ("password", "password_file", "password_command", "oauth2_token_command")
 
-_NAME: Final = re.compile(r"\w[\w.@+-]{0,99}")
+_NAME: Final = re.compile(r"\w[\w.@+'&=-]{0,99}")
 _SENDER: Final = re.compile(r"(?:[^\s@<>*,]+@)?[\w-]+(?:\.[\w-]+)*")
 
 
@@ -65,9 +68,13 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def is_name(name: str) -> bool:
+    return bool(_NAME.fullmatch(name))
+
+
 def check_name(name: str, key: str) -> str:
-    if not _NAME.fullmatch(name):
-        raise ConfigError(f"{key} may hold only letters, digits and . _ @ + -, not {name!r}")
+    if not is_name(name):
+        raise ConfigError(f"{key} may hold only letters, digits and . _ @ + ' & = -, not {name!r}")
     return name
 
 
@@ -92,6 +99,7 @@ def _completed(settings: Settings, path: Path | None) -> Settings:
         settings,
         state_dir=settings.state_dir or default_state_dir(path),
         account=accounts,
+        server=settings.server and _completed_server(settings.server),
         senders=replace(
             settings.senders,
             allow=_senders(settings.senders.allow, "senders.allow"),
@@ -106,6 +114,34 @@ def _completed_account(account: Account, where: str, several: bool) -> Account:
             f"{where}.user is missing: with several accounts, each must say whose model it uses,"
             f' such as user = "{DEFAULT_USER}"'
         )
+    return replace(
+        _completed_login(account, where),
+        name=printable(account.name or account.username),
+        user=check_name(account.user or DEFAULT_USER, f"{where}.user"),
+        addresses=tuple(
+            address.strip().lower() for address in account.addresses or [account.username]
+        ),
+    )
+
+
+def _completed_server(server: Server) -> Server:
+    domains = tuple(one.strip().lower().removeprefix("@").rstrip(".") for one in server.domains)
+    for domain in domains:
+        if "@" in domain or not _SENDER.fullmatch(domain):
+            raise ConfigError(f'server.domains holds {domain!r}: write it like "example.org"')
+    if server.strip_domain and not domains:
+        raise ConfigError(
+            "server.strip_domain needs server.domains, or mail to ann@ any domain would be taken"
+            ' for your ann\'s: add domains = ["example.org"]'
+        )
+    if re.search(r"[\s@a-zA-Z\d]", server.recipient_delimiter):
+        raise ConfigError('server.recipient_delimiter must be signs such as "+" or "+-", or ""')
+    return replace(_completed_login(server, "server"), domains=domains)
+
+
+def _completed_login(account: Login, where: str) -> Login:
+    if account.master_user and account.oauth2_token_command:
+        raise ConfigError(f"{where}.master_user logs in with a password, not with an OAuth2 token")
     if account.security == "none" and not is_loopback(account.host):
         raise ConfigError(
             f'{where}.security = "none" would send the password in the clear, so it is for'
@@ -125,12 +161,7 @@ def _completed_account(account: Account, where: str, several: bool) -> Account:
             raise ConfigError(f"{where}.sort_folders cannot hold {folder!r}")
     return replace(
         account,
-        name=printable(account.name or account.username),
-        user=check_name(account.user or DEFAULT_USER, f"{where}.user"),
         port=account.port or (993 if account.security == "tls" else 143),
-        addresses=tuple(
-            address.strip().lower() for address in account.addresses or [account.username]
-        ),
         allow=_senders(account.allow, f"{where}.allow"),
         block=_senders(account.block, f"{where}.block"),
     )

@@ -47,10 +47,9 @@ class Senders(Struct, frozen=True, forbid_unknown_fields=True):
     authentication_servers: tuple[Text, ...] = ()
 
 
-class Account(Struct, frozen=True, forbid_unknown_fields=True):
-    host: Text
-    username: Text
-    name: Text = ""
+class MailboxSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """What an [[account]] says of its mailbox, and [server] says of every user's."""
+
     port: Count = 0
     security: Literal["tls", "starttls", "none"] = "tls"
     ca_file: Path | None = None
@@ -59,8 +58,6 @@ class Account(Struct, frozen=True, forbid_unknown_fields=True):
     password_command: Command | None = None
     oauth2_token_command: Command | None = None
     action: Literal["move", "tag", "watch"] = "move"
-    user: Text = ""
-    addresses: tuple[Text, ...] = ()
     allow: tuple[Text, ...] = ()
     block: tuple[Text, ...] = ()
     authentication_servers: tuple[Text, ...] = ()
@@ -85,6 +82,38 @@ class Endpoint(NamedTuple):
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{self.protocol}://{self.path or f'{host}:{self.port}'}"
+
+
+class Account(MailboxSettings, frozen=True):
+    host: Text
+    username: Text
+    name: Text = ""
+    user: Text = ""
+    addresses: tuple[Text, ...] = ()
+    master_user: Text = ""
+
+
+class Server(MailboxSettings, frozen=True):
+    host: Text
+    master_user: Text
+    domains: tuple[Text, ...] = ()
+    strip_domain: bool = False
+    recipient_delimiter: str = "+"
+
+    @property
+    def name(self) -> str:
+        return "server"
+
+    def serves(self, address: str) -> bool:
+        local, _, domain = address.partition("@")
+        is_address = bool(local and domain) and "@" not in domain
+        return is_address and (not self.domains or domain in self.domains)
+
+    def account(self, address: str) -> Account:
+        """Of the user who is named by this address."""
+        login = address.partition("@")[0] if self.strip_domain else address
+        shared = {key: getattr(self, key) for key in MailboxSettings.__struct_fields__}
+        return Account(self.host, login, address, address, (address,), self.master_user, **shared)
 
 
 class Proxy(Struct, frozen=True, forbid_unknown_fields=True):
@@ -114,12 +143,28 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     model: Model = Model()
     senders: Senders = Senders()
     account: tuple[Account, ...] = ()
+    server: Server | None = None
     proxy: Proxy | None = None
     spamd: Spamd | None = None
     limits: Limits = Limits()
 
+    @property
+    def logins(self) -> list[Account | Server]:
+        """The tables that have a password."""
+        return [*self.account, *([self.server] if self.server else [])]
+
+    @property
+    def listeners(self) -> dict[str, Proxy | Spamd]:
+        """The tables through which mail comes to be judged, by name."""
+        tables: dict[str, Proxy | Spamd | None] = {"proxy": self.proxy, "spamd": self.spamd}
+        return {name: table for name, table in tables.items() if table}
+
     def accounts_of(self, user: str) -> list[Account]:
-        return [account for account in self.account if account.user == user]
+        """With the one that [server] has, or would have, for a user who is named by an address."""
+        accounts = [account for account in self.account if account.user == user]
+        if self.server and self.server.serves(user) and all(a.name != user for a in accounts):
+            accounts.append(self.server.account(user))
+        return accounts
 
 
 def without_tag(address: str) -> str:

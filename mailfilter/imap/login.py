@@ -26,6 +26,10 @@ from mailfilter.imap.refusals import (
 from mailfilter.text import printable
 
 
+class Unreachable(ServerError):
+    """The failure came before the login, so it says nothing of the user."""
+
+
 def logged_in(account: Account, secret: str, timeout: float) -> Any:
     """An IMAPClient."""
     try:
@@ -67,7 +71,10 @@ def _connect(account: Account, timeout: float) -> Any:
 
 def _log_in(client: Any, account: Account, secret: str) -> None:
     try:
-        if not account.oauth2_token_command:
+        if account.master_user:
+            # RFC 4616's way to act for another user, which needs no separator set on the server.
+            client.plain_login(account.master_user, secret, account.username)
+        elif not account.oauth2_token_command:
             plain = not (account.username + secret).isascii() or client.has_capability(
                 "LOGINDISABLED"
             )
@@ -86,16 +93,23 @@ def _log_in(client: Any, account: Account, secret: str) -> None:
             raise (ServerBusy if is_busy(error) else ServerError)(
                 f"{account.host} could not log {account.username} in just now: {reply}"
             ) from None
-        what = (
-            "token"
-            if account.oauth2_token_command
-            else "password (many providers need an app password)"
-        )
         raise LoginRefused(
-            f"{account.host} refused the login of {account.username}: check the username and"
-            f" {what}",
-            reply,
+            f"{account.host} refused the login of {_advice(account)}", reply
         ) from None
+
+
+def _advice(account: Account) -> str:
+    if account.master_user:
+        return (
+            f"{account.master_user} for {account.username}: check master_user and its password,"
+            " and that the user exists"
+        )
+    what = (
+        "token"
+        if account.oauth2_token_command
+        else "password (many providers need an app password)"
+    )
+    return f"{account.username}: check the username and {what}"
 
 
 def _introduce(client: Any) -> None:
@@ -111,7 +125,7 @@ def _introduce(client: Any) -> None:
 def _cannot_connect(account: Account, error: Exception) -> ServerError:
     if isinstance(error, IMAPClientError) and is_busy(error):
         return ServerBusy(f"{account.host} takes no connection just now: {printable(str(error))}")
-    return ServerError(_why_unreachable(account, error))
+    return Unreachable(_why_unreachable(account, error))
 
 
 def _why_unreachable(account: Account, error: Exception) -> str:

@@ -47,7 +47,13 @@ class Session:
         self._selection: dict[bytes, Any] = {}
         self._refused: set[str] = set()
         self._highest_uids: dict[tuple[str, int], int] = {}
+        self._account = account
         self._client = logged_in(account, secret or read_secret(account), SILENCE_SECONDS)
+
+    def reconnect(self, secret: str) -> None:
+        """After `close`. What changed in between shows only in each folder's `status`."""
+        self.selected = None
+        self._client = logged_in(self._account, secret, SILENCE_SECONDS)
 
     def close(self) -> None:
         """Hang up. LOGOUT would wait on a server that may be silent."""
@@ -103,6 +109,16 @@ class Session:
             status |= self._status_from_inside(folder)
         return status
 
+    def mailbox_id(self) -> str | None:
+        """The same under every login that opens this mailbox, if the server has such a thing."""
+        try:
+            status = self._client.folder_status(INBOX, ["X-GUID"])  # Dovecot's
+        except IMAPClientError as error:
+            if not is_refusal(error):
+                raise
+            return None
+        return str(status[b"X-GUID"]) if b"X-GUID" in status else None
+
     def statuses(self) -> dict[str, FolderStatus]:
         """Of as many folders as the server will tell of in one reply (RFC 5819), perhaps none."""
         if not self.can("LIST-STATUS"):
@@ -139,12 +155,11 @@ class Session:
 
     def release(self) -> None:
         """Leave the folder, since STATUS may be stale for a selected one. CLOSE would expunge."""
-        if self.selected not in (None, INBOX):
-            if self.can("UNSELECT"):
-                self._client.unselect_folder()
-                self.selected = None
-            else:
-                self.select(INBOX)
+        if self.selected and self.can("UNSELECT"):
+            self._client.unselect_folder()
+            self.selected = None
+        elif self.selected not in (None, INBOX):
+            self.select(INBOX)
         self.take_changes()
 
     def stores_keywords(self) -> bool:

@@ -61,10 +61,10 @@ class Status(NamedTuple):
     detail: str = ""
 
 
-class Watcher:
-    def __init__(
-        self, filter_: Filter, account: Account, on_change: Callable[[], None] = lambda: None
-    ) -> None:
+class Keeper:
+    """An account's status and failures, whether it has a thread of its own or a turn in a pool."""
+
+    def __init__(self, filter_: Filter, account: Account, on_change: Callable[[], None]) -> None:
         self.account = account
         self.status = Status("connecting")
         self.last_beat = time.monotonic()
@@ -73,6 +73,54 @@ class Watcher:
         self._failures = 0
         self._logged_cause = ""
         self._stopping = threading.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _seed(self, scanner: Scanner) -> None:
+        if not scanner.mailbox.last_scan:
+            self._report(Status("seeding"))
+        self._downloader.start_keeping()
+        scanner.first_scan.take()
+        self._downloader.stop_keeping()
+        if self.status.state != "error":
+            self._report(Status("catching up"))
+
+    def _report_watching(self, scanner: Scanner) -> None:
+        self._failures, self._logged_cause = 0, ""
+        self._report(Status("watching", scanner.applier.trouble))
+
+    def _note_failure(self, error: Exception) -> float:
+        """Returns how long to wait."""
+        delay = retry_delay(error, self._failures)
+        self._failures += 1
+        status = Status("error", cause_of(error, self.account.host))
+        # Replies differ by their timings and suggested waits.
+        if (cause := _DIGITS.sub("", status.detail)) != self._logged_cause:
+            self._logged_cause = cause
+            trace = None if isinstance(error, _EXPECTED) else error
+            log.error("%s: %s", self.account.name, status.detail, exc_info=trace)
+        self._report(status)
+        return delay
+
+    def _report(self, status: Status) -> None:
+        if status != self.status:
+            if status.state != self.status.state and status.state != "error":
+                log.info("%s: %s", self.account.name, status.state)
+            self.status = status
+            self._on_change()
+
+    def _beat(self) -> None:
+        self.last_beat = time.monotonic()
+        if self._stopping.is_set():
+            raise Stopped
+
+
+class Watcher(Keeper):
+    def __init__(
+        self, filter_: Filter, account: Account, on_change: Callable[[], None] = lambda: None
+    ) -> None:
+        super().__init__(filter_, account, on_change)
         self._stop_receiver, self._stop_sender = socket.socketpair()
         self._thread = threading.Thread(target=self._run, name=f"imap {account.name}", daemon=True)
 
@@ -80,7 +128,7 @@ class Watcher:
         self._thread.start()
 
     def stop(self) -> None:
-        self._stopping.set()
+        super().stop()
         self._stop_sender.close()
 
     def join(self, seconds: float) -> None:
@@ -93,19 +141,13 @@ class Watcher:
                     scanner = Scanner(self._filter, self.account, self._downloader, self._beat)
                     with closing(scanner.mailbox):
                         self._watch(scanner)
-                except _Stopped:
+                except Stopped:
                     return
                 except Exception as error:  # noqa: BLE001 - no failure may end the account's thread
                     self._back_off(error)
 
     def _watch(self, scanner: Scanner) -> None:
-        if not scanner.mailbox.last_scan:
-            self._report(Status("seeding"))
-        self._downloader.start_keeping()
-        scanner.first_scan.take()
-        self._downloader.stop_keeping()
-        if self.status.state != "error":
-            self._report(Status("catching up"))
+        self._seed(scanner)
         survey: Iterator[None] | None = None
         indexing: Iterator[None] | None = None
         survey_at, lively = 0.0, False
@@ -117,13 +159,12 @@ class Watcher:
             if survey is None and time.monotonic() >= survey_at:
                 survey, survey_at = scanner.survey(), float("inf")
             if survey is not None:
-                if _advance(survey):
+                if advance(survey):
                     continue
-                survey, indexing, self._failures = None, scanner.first_scan.index_older(), 0
-                self._logged_cause = ""
-                self._report(Status("watching", scanner.applier.trouble))
+                survey, indexing = None, scanner.first_scan.index_older()
+                self._report_watching(scanner)
                 survey_at = min(survey_at, time.monotonic() + _until_next_survey(scanner))
-            if indexing is not None and _advance(indexing):
+            if indexing is not None and advance(indexing):
                 continue
             indexing = None
             self._wait(scanner, survey_at, lively=lively)
@@ -156,35 +197,14 @@ class Watcher:
     def _back_off(self, error: Exception) -> None:
         if self._stopping.is_set():
             return
-        delay = retry_delay(error, self._failures)
-        self._failures += 1
-        status = Status("error", printable(_cause(error, self.account.host)))
-        # Replies differ by their timings and suggested waits.
-        if (cause := _DIGITS.sub("", status.detail)) != self._logged_cause:
-            self._logged_cause = cause
-            trace = None if isinstance(error, _EXPECTED) else error
-            log.error("%s: %s", self.account.name, status.detail, exc_info=trace)
-        self._report(status)
-        until = time.monotonic() + delay
+        until = time.monotonic() + self._note_failure(error)
         while (left := until - time.monotonic()) > 0 and not self._stopping.wait(
             min(left, LONGEST_WAIT)
         ):
             self.last_beat = time.monotonic()
 
-    def _report(self, status: Status) -> None:
-        if status != self.status:
-            if status.state != self.status.state and status.state != "error":
-                log.info("%s: %s", self.account.name, status.state)
-            self.status = status
-            self._on_change()
 
-    def _beat(self) -> None:
-        self.last_beat = time.monotonic()
-        if self._stopping.is_set():
-            raise _Stopped
-
-
-class _Stopped(BaseException):
+class Stopped(BaseException):
     """Unwinds the thread between two IMAP commands."""
 
 
@@ -199,12 +219,12 @@ def retry_delay(error: Exception, earlier_failures: int) -> float:
     return max(min(first * 1.6 ** min(earlier_failures, 30), last), suggested_wait(error))
 
 
-def _cause(error: Exception, host: str) -> str:
+def cause_of(error: Exception, host: str) -> str:
     if isinstance(error, MailfilterError | FoldersChanged):
-        return str(error)
+        return printable(str(error))
     if isinstance(error, _EXPECTED):
-        return describe_failure(error, host)
-    return f"{type(error).__name__}: {error}"
+        return printable(describe_failure(error, host))
+    return printable(f"{type(error).__name__}: {error}")
 
 
 def _until_next_survey(scanner: Scanner) -> float:
@@ -215,7 +235,7 @@ def _until_next_survey(scanner: Scanner) -> float:
     return max(LONGEST_WAIT, SURVEY_SECONDS_PER_FOLDER * len(scanner.mailbox.folders))
 
 
-def _advance(steps: Iterator[None]) -> bool:
+def advance(steps: Iterator[None]) -> bool:
     """Run steps for a moment. False when there are no more."""
     until = time.monotonic() + BACKGROUND_SLICE
     return any(time.monotonic() >= until for _ in steps)

@@ -1,0 +1,50 @@
+"""Whose mail a recipient's is, as far as the settings alone can tell. Pure."""
+
+import unicodedata
+
+from mailfilter.config.load import is_loopback, is_name
+from mailfilter.config.settings import Account, Server, Settings, without_tag
+
+
+def account_for(settings: Settings, recipient: str) -> Account | None:
+    """The [[account]] that has this address."""
+    forms = [recipient.lower(), without_tag(recipient.lower())]
+    for form in forms:
+        for account in settings.account:
+            if form in account.addresses:
+                return account
+    if (server := settings.server) and (address := server_address(server, recipient)):
+        for account in settings.account:
+            if _opens_mailbox(account, server, address):
+                return account
+    return None
+
+
+def server_address(server: Server, recipient: str) -> str | None:
+    """In lower case and without its tag. None if it cannot name one of the server's users."""
+    local, at, domain = unicodedata.normalize("NFC", recipient.lower()).rpartition("@")
+    if not at and len(server.domains) == 1:
+        # spamc sends the name of a system user.
+        local, domain = domain, server.domains[0]
+    for delimiter in server.recipient_delimiter:
+        local = local.partition(delimiter)[0]
+    address = f"{local}@{domain.removesuffix('.')}"
+    return address if is_name(address) and server.serves(address) else None
+
+
+def unclaimed_address(settings: Settings, recipient: str) -> str | None:
+    """The address under which [server] would watch the recipient, unless an [[account]] does."""
+    if settings.server is None or account_for(settings, recipient):
+        return None
+    return server_address(settings.server, recipient)
+
+
+def _opens_mailbox(account: Account, server: Server, address: str) -> bool:
+    """Two watchers of one mailbox would each take the other's moves for the user's."""
+    if address in (account.name.lower(), account.username.lower(), *account.addresses):
+        return True
+    is_same_host = account.host.lower() == server.host.lower() or (
+        is_loopback(account.host) and is_loopback(server.host)
+    )
+    has_bare_login = account.username.lower() == address.partition("@")[0]
+    return has_bare_login and (is_same_host or server.strip_domain)

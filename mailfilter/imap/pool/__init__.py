@@ -1,0 +1,1 @@
+"""Watch every user of a mail server through one master login and a few connections."""

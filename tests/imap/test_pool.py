@@ -1,0 +1,328 @@
+"""[server]: the real pool on a real Dovecot, with short waits."""
+
+import logging
+import shutil
+import subprocess
+import threading
+from contextlib import ExitStack, closing, contextmanager
+
+import pytest
+
+from demo.mail import make
+from demo.server import wait_for
+from mailfilter.config.load import parse_settings
+from mailfilter.filter import Filter, Search
+from mailfilter.imap.observe.first_scan import FirstScan
+from mailfilter.imap.pool import candidates, dispatcher, visitor
+from mailfilter.imap.pool.candidates import Candidates
+from mailfilter.imap.pool.master import Master
+from mailfilter.imap.session import Session
+from tests.support.mail_server import MailServer, deliver
+from tests.support.person import SEEN, Person
+from tests.support.programs import account_table
+from tests.support.rig import lesson_of, teach_basics
+
+
+@pytest.fixture(scope="module")
+def mail_server():
+    with MailServer() as server:
+        yield server
+
+
+class Site:
+    def __init__(self, server, folder, stack):
+        self.server, self._folder, self._stack = server, folder, stack
+
+    def open(self, more="", **keys):
+        text = f'state_dir = "state"\n{self.server.table(**keys)}{more}'
+        settings = parse_settings(text, self._folder / "config.toml")
+        self.filter = self._stack.enter_context(Filter(settings))
+        return self
+
+    def start(self):
+        self.pool = dispatcher.Pool(self.filter, self.filter.settings.server)
+        self.pool.start()
+        self._stack.callback(self.pool.join, 10)
+        self._stack.callback(self.pool.stop)
+        return self
+
+    def person(self, old=0):
+        person = self._stack.enter_context(Person(self.server.port, self.server.new_user()))
+        for number in range(old):
+            person.receive(make("ham", number), flags=[SEEN], days_old=10)
+            person.receive(make("spam", number), "Junk", days_old=10)
+        return person
+
+    def deliver(self, raw, recipient):
+        deliver(self.server.lmtp_port, raw, recipient)
+        self.filter.enrol(recipient)
+        return raw
+
+    def states(self):
+        return {one.account.name: one.status.state for one in self.pool.visitors}
+
+    def enrolled(self, old=0):
+        person = self.person(old)
+        self.deliver(make("ham", 1000), person.username)
+        wait_for(lambda: self.states().get(person.username) == "watching", "watching")
+        return person
+
+    def lesson(self, raw, person):
+        return lesson_of(self.filter, raw, user=person.username)
+
+    def visitor(self):
+        """Of a new user, to be driven by the test."""
+        person, server = self.person(old=1), self.filter.settings.server
+        self.filter.users.add(person.username, person.username, None)
+        account, master = server.account(person.username), Master(self.filter, server)
+        one = visitor.Visitor(self.filter, account, master, lambda: None)
+        one.visit()
+        return person, one
+
+
+@pytest.fixture
+def site(mail_server, tmp_path, monkeypatch):
+    monkeypatch.setattr(visitor, "LONGEST_WAIT", 0.2)
+    monkeypatch.setattr(dispatcher, "SHORTEST_WAIT", 0.05)
+    monkeypatch.setattr(dispatcher, "ROLL_CALL_SECONDS", 0.1)
+    with ExitStack() as stack:
+        yield Site(mail_server, tmp_path, stack)
+
+
+@contextmanager
+def counting_connections(monkeypatch):
+    """Yields a list that holds how many were open after each login."""
+    open_now, counts = set(), []
+    for name in ("__init__", "reconnect", "close"):
+        real = getattr(Session, name)
+
+        def counted(self, *arguments, name=name, real=real):
+            if name == "close":
+                open_now.discard(self)
+            real(self, *arguments)
+            if name != "close":
+                open_now.add(self)
+                counts.append(len(open_now))
+
+        monkeypatch.setattr(Session, name, counted)
+    yield counts
+
+
+def test_a_recipient_is_seeded_and_their_moves_teach_them_alone(site):
+    site.open().start()
+    ann, bob = site.enrolled(old=5), site.enrolled()
+    assert site.filter.users.lessons(ann.username) == {"spam": 5, "ham": 5}
+    missed = ann.receive(make("sly", 1), days_old=3)
+    ann.drag(missed, "INBOX", "Junk")
+    ann.drag(make("spam", 1), "Junk", "Archive")
+    wait_for(lambda: site.lesson(missed, ann) == ("spam", "user"), "the lesson")
+    wait_for(lambda: site.lesson(make("spam", 1), ann) == ("ham", "user"), "the rescue")
+    assert site.filter.users.lessons(bob.username) == {"spam": 0, "ham": 0}
+    assert [account.name for account in site.filter.accounts()] == sorted(site.states())
+
+
+@pytest.mark.parametrize(("action", "place"), [("move", "Junk"), ("watch", "INBOX")])
+def test_the_server_s_settings_hold_for_each_user(site, action, place):
+    site.open(action=action, sort_folders=["Receipts"]).start()
+    ann = site.enrolled()
+    teach_basics(site.filter, user=ann.username)
+    spam = site.deliver(make("spam", 100), ann.username)
+    wait_for(lambda: site.filter.records.history(Search(event="verdict")), "the verdict")
+    wait_for(lambda: ann.places(spam) == [place], place)
+    assert "Receipts" in ann.folders()
+
+
+def test_mail_that_comes_and_is_dragged_to_junk_between_two_visits_is_a_lesson(site):
+    ann, one = site.open().visitor()
+    dragged = ann.receive(make("sly", 1))
+    ann.drag(dragged, "INBOX", "Junk")
+    one.visit()
+    assert site.lesson(dragged, ann) == ("spam", "user")
+
+    # But not what was filed there, though other mail has left the inbox unseen before or with it.
+    ann.delete(ann.receive(make("ham", 50)), "INBOX")
+    one.visit()
+    filed = ann.receive(make("sly", 2), "Junk")
+    one.visit()
+    teach_basics(site.filter, user=ann.username)
+    site.filter.screen(make("spam", 100), [ann.username], "proxy")
+    tagged = ann.receive(make("spam", 100), "Junk")
+    ann.delete(ann.receive(make("ham", 51)), "INBOX")
+    ann.drag(beside := ann.receive(make("sly", 3)), "INBOX", "Junk")
+    one.visit()
+    lessons = [site.lesson(raw, ann) for raw in (filed, tagged, beside)]
+    assert lessons == [None, None, ("spam", "user")]
+
+
+def test_a_quiet_mailbox_is_not_opened_and_a_long_backlog_takes_turns(site, monkeypatch):
+    ann, one = site.open().visitor()
+    one.visit()
+    with monkeypatch.context() as patch:
+        patch.setattr(Session, "select", None)
+        assert (one.visit() > 0, one.status.state) == (True, "watching")
+    monkeypatch.setattr(visitor, "TURN_SECONDS", 1e-4)
+    monkeypatch.setattr("mailfilter.imap.observe.scanner.MESSAGES_PER_STEP", 2)
+    for number in range(6):
+        ann.receive(make("spam", 100 + number), "Junk", days_old=9)
+    assert (one.visit(), site.filter.users.lessons(ann.username)["spam"]) == (0, 3)
+    wait_for(lambda: one.visit(), "the last turn")
+    assert site.filter.users.lessons(ann.username)["spam"] == 7
+
+
+def test_forms_of_an_address_and_aliases_of_a_mailbox_are_one_user(site):
+    site.open().start()
+    ann = site.enrolled()
+    tagged, alias = ann.username.upper().replace("@", "+shop@"), f"alias-{ann.username}"
+    site.filter.enrol(tagged)
+    site.deliver(make("ham", 1), alias)
+    wait_for(lambda: len(site.filter.users.enrolled()) == 2, "the alias")
+    assert {site.filter.user_for(one) for one in (tagged, alias)} == {ann.username}
+    assert site.filter.users.names() == [ann.username]
+
+
+def test_an_alias_that_gets_a_mailbox_of_its_own_becomes_a_user(site):
+    site.open()
+    ann, bob = site.person(old=1).username, site.person().username
+    site.filter.users.add(ann, ann, None)
+    site.filter.users.add(bob, ann, None)
+    site.start().deliver(make("ham", 1), bob)
+    wait_for(lambda: site.states() == {ann: "watching", bob: "watching"}, "the new user")
+
+
+def test_a_mailbox_that_was_given_a_new_name_makes_a_user(site):
+    ann = site.open().person(old=1).username
+    master = Master(site.filter, site.filter.settings.server)
+    with closing(master._log_in(ann)) as session:
+        site.filter.users.add("gone@example.test", "gone@example.test", session.mailbox_id())
+    assert (master.admit(ann), site.filter.user_for(ann)) == (True, ann)
+
+
+def test_a_copy_of_a_mailbox_is_another_user_s(site):
+    site.open().start()
+    ann, bob = site.enrolled(), site.server.new_user()
+    homes = [site.server.maildir(user).parent for user in (ann.username, bob)]
+    subprocess.run(["cp", "-a", *homes], check=True)
+    for user in (ann.username, bob):
+        site.deliver(make("ham", 1), user)
+    wait_for(lambda: bob in site.filter.users.enrolled(), "the copy")
+    assert site.filter.user_for(bob) == bob
+
+
+def test_logins_without_a_domain_serve_only_the_named_domains(site):
+    site.open(strip_domain=True, domains=["Example.test"]).start()
+    deliver(site.server.lmtp_port, make("ham", 1), "system1")
+    for recipient in ("system1@elsewhere.test", "System1"):
+        site.filter.enrol(recipient)
+    wait_for(lambda: site.states() == {"system1@example.test": "watching"}, "the user")
+    assert site.filter.user_for("system1@elsewhere.test") == "default"
+
+
+def test_a_recipient_with_an_account_is_left_to_it(site):
+    ann = site.person()
+    site.open(account_table(site.server.port, ann.username, user="ann")).start()
+    site.deliver(make("ham", 1), ann.username)
+    bob = site.enrolled()
+    assert site.filter.users.names() == ["ann", bob.username]
+    assert site.filter.user_for(ann.username) == "ann"
+
+
+def test_made_up_recipients_become_no_users_and_keep_no_real_one_waiting(site, caplog):
+    caplog.set_level(logging.INFO)
+    site.open().start()
+    first = site.enrolled()
+    for number in range(3 * candidates.MAX_CANDIDATES):
+        site.filter.enrol(f"made-up{number}@{'example.test' if number % 2 else 'far.test'}")
+    wait_for(lambda: "is not a user" in caplog.text, "a refusal")
+    second = site.enrolled()
+    assert site.filter.users.names() == sorted([first.username, second.username])
+    assert site.pool.status.state == "watching"
+
+
+def test_a_mailbox_that_never_had_mail_makes_no_user(tmp_path):
+    with MailServer(takes_any_name=True) as server, ExitStack() as stack:
+        site = Site(server, tmp_path, stack).open()
+        master = Master(site.filter, site.filter.settings.server)
+        assert not master.admit("outgoing@far.test")
+        deliver(server.lmtp_port, make("ham", 1), "local@example.test")
+        assert master.admit("local@example.test")
+        assert site.filter.users.names() == ["local@example.test"]
+
+
+def test_a_wrong_master_password_shows_and_stays_secret(site, caplog):
+    site.open(password="hunter2").start().deliver(make("ham", 1), site.server.new_user())
+    wait_for(lambda: site.pool.status.state == "error", "the refusal")
+    assert "check master_user and its password" in site.pool.status.detail
+    assert "hunter2" not in caplog.text + site.pool.status.detail
+
+
+def test_huge_and_broken_mailboxes_hold_no_one_up_and_connections_stay_few(site, monkeypatch):
+    monkeypatch.setattr(visitor, "QUICK_SEEDING", 3)
+    released, take, stuck = threading.Event(), FirstScan.take, set()
+
+    def slow_take(self):
+        if (name := self._mailbox._account.name) in huge:
+            stuck.add(name)
+            released.wait()
+        take(self)
+
+    monkeypatch.setattr(FirstScan, "take", slow_take)
+    huge = [site.person(old=2).username for _ in range(dispatcher.VISITS + 1)]
+    site.open()
+    for user in (*huge, "deleted@example.test"):
+        site.filter.users.add(user, user, None)
+    with counting_connections(monkeypatch) as counts:
+        try:
+            site.start()
+            wait_for(lambda: len(stuck) == dispatcher.SLOW_VISITS, "the slow ones")
+            others = [site.enrolled(old=1) for _ in range(6)]
+            others[0].drag(make("ham", 0), "INBOX", "Junk")
+            wait_for(lambda: site.lesson(make("ham", 0), others[0]) == ("spam", "user"), "a lesson")
+            assert len(stuck) == dispatcher.SLOW_VISITS
+        finally:
+            released.set()
+        wait_for(lambda: list(site.states().values()).count("watching") == 13, "the rest")
+    assert site.states()["deleted@example.test"] == "error"
+    assert dispatcher.SLOW_VISITS < max(counts) <= dispatcher.VISITS + 2
+
+
+def test_a_visit_under_way_does_not_write_a_removed_user_back(site):
+    ann, one = site.open().visitor()
+    ann.drag(make("ham", 0), "INBOX", "Junk")
+    with Filter(site.filter.settings) as command:
+        command.users.remove(ann.username)
+    one.visit()
+    assert (one.is_removed, site.filter.users.is_known(ann.username)) == (True, False)
+
+
+def test_a_replaced_junk_folder_is_found_again(site):
+    ann, one = site.open().visitor()
+    shutil.rmtree(site.server.maildir(ann.username, "Junk"))
+    site.server.renumber(ann.username, "INBOX")
+    ann.log_in()
+    wait_for(lambda: one.visit() and one.status.state == "watching", "watching")
+    ann.drag(make("ham", 0), "INBOX", "Junk")
+    one.visit()
+    assert site.lesson(make("ham", 0), ann) == ("spam", "user")
+
+
+def test_candidates_most_likely_to_be_real_go_first_and_a_flood_is_bounded():
+    waiting = Candidates()
+    for address in ("twice@own", "twice@own", *(f"{n}@own" for n in range(5000)), "last@far"):
+        waiting.note_mail(address, 0)
+    assert len(waiting.waiting()) == candidates.MAX_CANDIDATES
+    assert waiting.likeliest(0, ["own"]) == "twice@own"
+    waiting.refuse("twice@own", 0)
+    waiting.note_mail("twice@own", 1)
+    assert waiting.likeliest(1, ["own"]) == "4999@own"
+    waiting.note_mail("twice@own", candidates.REST_SECONDS)
+    assert waiting.likeliest(candidates.REST_SECONDS, ["own"]) == "twice@own"
+
+
+def test_a_candidate_is_tried_a_few_times_for_mail_that_is_still_in_a_queue():
+    waiting, now, tries = Candidates(), 0, []
+    waiting.note_mail("ann@own", now)
+    while (now := waiting.next_due()) < float("inf"):
+        assert (waiting.likeliest(now - 0.1, []), waiting.likeliest(now, [])) == (None, "ann@own")
+        tries.append(now)
+        waiting.put_off("ann@own", now)
+    assert tries == [0, 2, 62]
