@@ -15,6 +15,7 @@ from demo.mail import make
 from demo.server import is_listening, wait_for
 from mailfilter.config.load import load_settings
 from mailfilter.daemon import supervisor
+from mailfilter.daemon.workers import HUNG_SECONDS
 from mailfilter.imap import session
 from tests.support.dovecot import Dovecot
 from tests.support.person import Person
@@ -187,7 +188,7 @@ def test_the_watchdog_starves_when_a_worker_hangs(dovecot, site, systemd, monkey
         assert stuck.wait(20)
         supervisor.feed_watchdog(workers)
         assert systemd.recv(200) == b"WATCHDOG=1"
-        workers.watchers[0].last_beat -= supervisor.HUNG_SECONDS
+        workers.watchers[0].last_beat -= HUNG_SECONDS
         supervisor.feed_watchdog(workers)
         systemd.setblocking(False)
         with pytest.raises(BlockingIOError):
