@@ -4,7 +4,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, TypeVar
@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 import click
 
 from mailfilter.config.load import check_name, find_config, load_settings
+from mailfilter.config.recipients import unclaimed_address
 from mailfilter.config.settings import DEFAULT_USER, Kind, Settings
-from mailfilter.errors import InputError
+from mailfilter.errors import InputError, StoreError
 from mailfilter.text import printable
 from mailfilter.units import DAY
 
@@ -81,7 +82,30 @@ def settings() -> Settings:
 
 def named_user() -> str | None:
     name: str | None = click.get_current_context().meta.get("user")
-    return None if name is None else check_name(name, "--user")
+    if name is None:
+        return None
+    check_name(name, "--user")
+    # `init` may be about to make the file.
+    path = config_path()
+    return user_called(settings(), name) if "@" in name and path and path.exists() else name
+
+
+def user_called(settings: Settings, name: str) -> str:
+    """A server's users are named by address, whatever its letter case or tag."""
+    is_accounts = any(account.user == name for account in settings.account)
+    return name if is_accounts or "@" not in name else unclaimed_address(settings, name) or name
+
+
+def no_such_user(filter_: "Filter", name: str) -> str:
+    from difflib import get_close_matches
+
+    if (owner := filter_.user_for(name)) not in (name, DEFAULT_USER):
+        return f"there is no user {name}: did you mean {owner}?"
+    names = filter_.users.names()
+    close = [one for one in names if one.partition("@")[0].lower() == name.lower()]
+    close += get_close_matches(name.lower(), [DEFAULT_USER, *names], 1)
+    advice = f"did you mean {close[0]}?" if close else "`mailfilter users` lists them"
+    return f"there is no user {name}: {advice}"
 
 
 def user() -> str:
@@ -91,7 +115,13 @@ def user() -> str:
 def open_filter() -> "Filter":
     from mailfilter.filter import Filter
 
-    return Filter(settings())
+    filter_, name = Filter(settings()), named_user()
+    # A store that fails is for the command to deal with.
+    with suppress(StoreError):
+        if name and not filter_.users.is_known(name):
+            # Not an error, since this is how `train` and `pipe` start a new one.
+            note(no_such_user(filter_, name))
+    return filter_
 
 
 def note(text: str) -> None:

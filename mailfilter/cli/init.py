@@ -3,20 +3,23 @@
 import json
 import os
 import re
+import secrets
 import sys
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import click
 
-from mailfilter.cli import common
+from mailfilter.cli import common, init_server, passwords
 from mailfilter.config import load
-from mailfilter.config.credentials import read_secret, secret_in
+from mailfilter.config.credentials import exposes_password, read_secret
+from mailfilter.config.editing import password_path, set_password
 from mailfilter.config.providers import provider_of
 from mailfilter.config.settings import (
     DEFAULT_USER,
     SYSTEM_CONFIG,
     Account,
+    Server,
     Settings,
     default_state_dir,
     user_config,
@@ -31,7 +34,10 @@ from mailfilter.message.digest import Digest
 
 
 @click.command()
-@click.option("--address", help="Your e-mail address.")
+@click.option("--server", is_flag=True, help="Serve every user of your own mail server.")
+@click.option("--master-user", help="The login that opens every mailbox. It implies --server.")
+@click.option("--domain", multiple=True, help="With --server, serve only addresses in these.")
+@click.option("--address", help="Your e-mail address, or with --server any user's to try.")
 @click.option("--username", help="The login, if it is not the address.")
 @click.option("--host", help="The IMAP server.")
 @click.option("--port", type=click.IntRange(1, 65535), help="993 with tls, else 143.")
@@ -45,11 +51,7 @@ from mailfilter.message.digest import Digest
     type=click.Path(exists=True, dir_okay=False, resolve_path=True),
     help="For a private certificate.",
 )
-@click.option(
-    "--password-file",
-    type=click.File("rb"),
-    help="Read the password from this file, or - for standard input.",
-)
+@passwords.file_option
 @click.option("--password-command", help="A command that prints the password at each connect.")
 @click.option(
     "--oauth2-token-command", help="A command that prints an OAuth2 token at each connect."
@@ -65,51 +67,50 @@ from mailfilter.message.digest import Digest
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
 @common.user_option
 @common.config_option
-def init(yes: bool, password_file: Any, **given: Any) -> None:
+def init(yes: bool, password_file: IO[bytes] | None, **given: Any) -> None:
     """Add an IMAP account: log in, try the filter on its mail, and write the settings.
 
     It moves nothing and overwrites nothing. A further account gets a model of its own, unless
-    --user names an existing one.
+    --user names an existing one. With --server, it sets up one master login for all users instead,
+    and prints the lines that Dovecot needs.
 
     \b
     Examples:
       mailfilter init
       mailfilter init --yes --address me@example.org --host imap.example.org --password-file -
+      mailfilter init --server
     """
     path = common.config_path() or (SYSTEM_CONFIG if os.geteuid() == 0 else user_config())
     existing = load.load_settings(path) if path.exists() else None
-    table = _account_table(given, existing, ask=not yes)
+    if existing and exposes_password(path, existing):
+        existing = _move_passwords_out(path, existing)
+    if given["server"] or given["master_user"]:
+        _add_server(path, existing, given, password_file, ask=not yes)
+    elif given["domain"]:
+        raise click.UsageError("--domain is for --server.")
+    else:
+        _add_account(path, existing, given, password_file, ask=not yes)
+
+
+def _add_account(
+    path: Path,
+    existing: Settings | None,
+    given: dict[str, Any],
+    password_file: IO[bytes] | None,
+    *,
+    ask: bool,
+) -> None:
+    table = _account_table(given, existing, ask=ask)
     secret: str | None = None
     if not (table["password_command"] or table["oauth2_token_command"]):
-        table["password_file"] = f"{table['name']}.secret"
-        if (path.parent / table["password_file"]).exists():
-            raise ConfigError(
-                f"{path.parent / table['password_file']} exists already: choose another --name"
-            )
-        if password_file:
-            secret = secret_in(password_file.read(), "the password file")
-        elif yes:
+        table["password_file"] = password_path(path, table["name"]).name
+        if not (password_file or ask):
             raise click.UsageError(
                 "With --yes, give --password-file, --password-command or --oauth2-token-command."
             )
-        else:
-            secret = (
-                click.prompt("Password", hide_input=True, err=True)
-                if sys.stdin.isatty()
-                else _piped_password()
-            )
+        secret = passwords.read(password_file)
 
-    addition = "\n[[account]]\n" + "".join(
-        f"{key} = {_toml(value)}\n" for key, value in table.items() if value
-    )
-    if existing is None:
-        addition = (
-            "# config.example.toml shows every setting.\nstate_dir ="
-            f" {_toml(str(default_state_dir(path)))}\n{addition}"
-        )
-    settings = load.parse_settings(
-        (path.read_text("utf-8-sig") if existing else "") + addition, path
-    )
+    addition, settings = _with_tables(path, {"[[account]]": table})
     account = settings.account[-1]
     with inspecting(account, secret or read_secret(account)) as (session, layout):
         common.show(
@@ -119,16 +120,76 @@ def init(yes: bool, password_file: Any, **given: Any) -> None:
         )
         sys.stdout.flush()
         _try_out(recent_mail(session, layout, account), settings)
-    if not yes and sys.stdin.isatty():
+    if ask and sys.stdin.isatty():
         click.confirm(f"Add this account to {path}?", default=True, abort=True)
     _write(path, addition, account, secret)
-    config = "" if path == load.find_config() else f" --config {path}"
     common.show(
-        f"Wrote {path}" + (f", and the password to {account.password_file}" if secret else ""),
-        "",
         "Turn off your mail client's own junk filter: its moves would be learned as yours.",
-        f"Next: mailfilter{config} service install",
+        f"Next: {_command(path)} service install",
     )
+
+
+def _add_server(
+    path: Path,
+    existing: Settings | None,
+    given: dict[str, Any],
+    password_file: IO[bytes] | None,
+    *,
+    ask: bool,
+) -> None:
+    tables = init_server.server_tables(given, existing)
+    secret: str | None = None
+    if not given["password_command"]:
+        tables["[server]"]["password_file"] = password_path(path, "server").name
+        is_in_use = password_file or (ask and (given["address"] or given["master_user"]))
+        if not is_in_use and given["address"]:
+            raise click.UsageError("To try --address with --yes, give --password-file too.")
+        secret = (
+            passwords.read(password_file, "Master password")
+            if is_in_use
+            else secrets.token_urlsafe()
+        )
+    addition, settings = _with_tables(path, tables)
+    assert settings.server is not None
+    if address := given["address"]:
+        trial = secret or read_secret(settings.server)
+        tables["[server]"] |= init_server.try_login(settings.server, address, trial)
+        addition, _ = _with_tables(path, tables)
+    _write(path, addition, settings.server, secret)
+    common.show(
+        *init_server.next_steps(settings, _command(path), has_new_proxy="[proxy]" in tables)
+    )
+
+
+def _move_passwords_out(path: Path, settings: Settings) -> Settings:
+    """The system service could not read settings that were made private instead."""
+    for login in settings.logins:
+        if login.password:
+            file = set_password(path, settings, login, login.password)
+            common.note(
+                f"others could read {path}, so the password of {login.name} is now in {file}"
+            )
+    return load.load_settings(path)
+
+
+def _with_tables(path: Path, tables: dict[str, dict[str, Any]]) -> tuple[str, Settings]:
+    """The text to add to the file, and the settings that it will then give."""
+    addition = "".join(
+        f"\n{heading}\n"
+        + "".join(f"{key} = {_toml(value)}\n" for key, value in table.items() if value)
+        for heading, table in tables.items()
+    )
+    if path.exists():
+        return addition, load.parse_settings(path.read_text("utf-8-sig") + addition, path)
+    addition = (
+        "# config.example.toml shows every setting.\nstate_dir ="
+        f" {_toml(str(default_state_dir(path)))}\n{addition}"
+    )
+    return addition, load.parse_settings(addition, path)
+
+
+def _command(path: Path) -> str:
+    return "mailfilter" if path == load.find_config() else f"mailfilter --config {path}"
 
 
 def _account_table(
@@ -177,10 +238,6 @@ def _account_table(
     }
 
 
-def _piped_password() -> str:
-    return secret_in(sys.stdin.readline().encode(), "the password on standard input")
-
-
 def _try_out(mail: list[tuple[str, Digest]], settings: Settings) -> None:
     spam = sum(label == "spam" for label, _ in mail)
     common.show(
@@ -215,7 +272,7 @@ def _try_out(mail: list[tuple[str, Digest]], settings: Settings) -> None:
     common.show("Nothing has been moved.", "")
 
 
-def _write(path: Path, addition: str, account: Account, secret: str | None) -> None:
+def _write(path: Path, addition: str, account: Account | Server, secret: str | None) -> None:
     # The system service runs as a user of its own, which must be able to read the settings.
     shared = path == SYSTEM_CONFIG
     previous = os.umask(0o022 if shared else 0o077)
@@ -235,6 +292,8 @@ def _write(path: Path, addition: str, account: Account, secret: str | None) -> N
             raise
     finally:
         os.umask(previous)
+    where = f", and the password to {account.password_file}" if secret else ""
+    common.show(f"Wrote {path}{where}", "")
 
 
 def _toml(value: object) -> str:

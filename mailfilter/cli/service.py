@@ -12,7 +12,7 @@ from typing import Final
 import click
 
 from mailfilter.cli import common
-from mailfilter.config.credentials import credential_name
+from mailfilter.config.credentials import check_private, credential_name
 from mailfilter.config.settings import SYSTEM_STATE, Settings, user_config
 from mailfilter.errors import ConfigError, MailfilterError
 
@@ -56,8 +56,9 @@ def install(scope: str | None, unit_dir: Path | None, no_start: bool) -> None:
     """
     system = _is_system(scope)
     config, settings = common.config_path(), common.settings()
-    if config is None or not (settings.account or settings.proxy or settings.spamd):
+    if config is None or not (settings.logins or settings.listeners):
         raise ConfigError("there is nothing to run yet: start with `mailfilter init`")
+    check_private(config, settings)
     obstacles = _obstacles(config, settings) if system else []
     if obstacles and not no_start:
         raise ConfigError(obstacles[0])
@@ -112,12 +113,12 @@ def unit_text(config: Path, settings: Settings, *, system: bool) -> str:
     words = (sys.executable, "-P", "-m", "mailfilter", "--config", str(config), "run")
     lines = [f"ExecStart={' '.join(_quoted(word).replace('$', '$$') for word in words)}"]
     if system:
-        for account in settings.account:
+        for account in settings.logins:
             if account.password_file and account.password_file.exists():
                 source = str(account.password_file).replace("%", "%%")
                 lines.append(f"LoadCredential={credential_name(account)}:{source}")
     elif any(
-        account.password_command or account.oauth2_token_command for account in settings.account
+        account.password_command or account.oauth2_token_command for account in settings.logins
     ):
         # The user's service manager has a shorter PATH than the shell that tried the command.
         lines.append(f"Environment={_quoted('PATH=' + os.environ.get('PATH', os.defpath))}")
@@ -135,7 +136,7 @@ def _obstacles(config: Path, settings: Settings) -> list[str]:
     if _is_hidden(config) or not config.stat().st_mode & 0o004:
         found.append(
             f"the system service cannot read {config}. Keep the settings in /etc/mailfilter,"
-            " readable by all, and each password in a password_file"
+            " readable by all, and each password in a file, as `mailfilter password` does"
         )
     if settings.state_dir != SYSTEM_STATE:
         found.append(
@@ -143,7 +144,7 @@ def _obstacles(config: Path, settings: Settings) -> list[str]:
         )
     found += [
         f"the system service cannot read {account.ca_file}: copy it to /etc/mailfilter"
-        for account in settings.account
+        for account in settings.logins
         if account.ca_file and _is_hidden(account.ca_file)
     ]
     return found

@@ -1,0 +1,138 @@
+"""The part of `init` that sets up [server]."""
+
+import os
+import shlex
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Final
+
+import click
+from msgspec.structs import replace
+
+from mailfilter.cli import common
+from mailfilter.config.load import is_loopback
+from mailfilter.config.recipients import server_address
+from mailfilter.config.settings import Server, Settings
+from mailfilter.errors import ConfigError, ServerError
+from mailfilter.imap.inspection import describe, inspecting
+from mailfilter.imap.login import Unreachable
+
+MASTER_USER: Final = "mailfilter"
+DOVECOT_VERSIONS: Final = ("2.3", "2.4")
+_LMTP_PROXY: Final = {"listen": "lmtp://127.0.0.1:10025", "next_hop": "lmtp:///run/dovecot/lmtp"}
+
+
+def server_tables(given: dict[str, Any], existing: Settings | None) -> dict[str, dict[str, Any]]:
+    """With a proxy if there is no listener yet, since users are found as their mail passes."""
+    if existing and existing.server:
+        raise ConfigError(
+            "the settings have [server] already: `mailfilter password` changes its own"
+        )
+    for key in ("username", "name", "oauth2_token_command"):
+        if given[key]:
+            raise click.UsageError(f"--{key.replace('_', '-')} is for an account, not a server.")
+    if given["address"] and "@" not in given["address"]:
+        raise click.UsageError("--address must be a whole address, such as ann@example.org.")
+    host = given["host"] or "127.0.0.1"
+    plain = "none" if is_loopback(host) and not given["ca_file"] else "starttls"
+    is_plain = given["port"] == 143 or (plain == "none" and given["port"] != 993)
+    table = {
+        "host": host,
+        "port": given["port"],
+        "security": given["security"] or (plain if is_plain else "tls"),
+        "ca_file": given["ca_file"],
+        "master_user": given["master_user"] or MASTER_USER,
+        "domains": list(given["domain"]),
+        "action": given["action"],
+        "password_command": given["password_command"],
+    }
+    if existing is None or not existing.listeners:
+        return {"[server]": table, "[proxy]": _LMTP_PROXY}
+    proxy = existing.proxy
+    if not (table["domains"] or (proxy and proxy.next_hop.protocol == "lmtp")):
+        if not given["address"]:
+            raise click.UsageError(
+                "Outgoing mail may pass your listeners too, so give each of your domains with"
+                " --domain."
+            )
+        table["domains"] = [given["address"].rpartition("@")[2].strip()]
+    return {"[server]": table}
+
+
+def try_login(server: Server, given_address: str, secret: str) -> dict[str, Any]:
+    """Returns any further settings that it needed."""
+    if not (address := server_address(server, given_address.strip())):
+        raise click.UsageError(f"{given_address} is not an address in the server's domains.")
+    try:
+        _show_mailbox(server, address, secret)
+    except Unreachable:
+        raise
+    except ServerError as refusal:
+        # System users log in by name alone.
+        more: dict[str, Any] = {
+            "strip_domain": True,
+            "domains": list(server.domains) or [address.partition("@")[2]],
+        }
+        try:
+            _show_mailbox(replace(server, **more), address, secret)
+        except ServerError:
+            raise ConfigError(
+                f"{refusal}. If Dovecot has no master user yet, leave out --address"
+            ) from None
+        return more
+    return {}
+
+
+def next_steps(settings: Settings, command: str, *, has_new_proxy: bool) -> list[str]:
+    server = settings.server
+    assert server is not None
+    password = (
+        f"cat {_quoted(server.password_file)}"
+        if server.password_file
+        else "the-command-that-prints-the-password"
+    )
+    lines = [
+        "1. Tell Dovecot the master password, unless it has it already:",
+        "",
+        f'     p=$({password}); hash=$(printf "%s\\n%s\\n" "$p" "$p" | doveadm pw -s SSHA512)',
+        f'     echo {_quoted(server.master_user)}":$hash" >> /etc/dovecot/master-users',
+        "     chown root:dovecot /etc/dovecot/master-users; chmod 640 /etc/dovecot/master-users",
+        "",
+        "2. Install dovecot-sieve, and the script that files spam in Junk:",
+        "",
+        f"     cp {_quoted(_shipped('mailfilter.sieve'))} /etc/dovecot/",
+        "",
+        "3. Put the lines for your `dovecot --version` in /etc/dovecot/conf.d/99-mailfilter.conf.",
+    ]
+    for version in DOVECOT_VERSIONS:
+        lines += ["", f"   Dovecot {version}:", ""]
+        for name in (f"dovecot-{version}-master.conf", f"dovecot-{version}.conf"):
+            text = _shipped(name).read_text()
+            lines += [f"     {line}" for line in text.splitlines() if not line.startswith("#")]
+    lines += [
+        "",
+        "4. Start it all:",
+        "",
+        "     doveadm reload; sievec /etc/dovecot/mailfilter.sieve",
+        f"     {command} service install",
+    ]
+    if has_new_proxy:
+        lines += ["     postconf 'virtual_transport = lmtp:inet:[127.0.0.1]:10025'; postfix reload"]
+    return [*lines, "", f"Each user appears in `{command} users` with their next message."]
+
+
+def _show_mailbox(server: Server, address: str, secret: str) -> None:
+    with inspecting(server.account(address), secret) as (_, layout):
+        common.show(
+            f"Logged in to {server.host} as {server.master_user}, for {address}. Folders:",
+            *(f"  {line}" for line in describe(layout)),
+            "",
+        )
+
+
+def _shipped(name: str) -> Path:
+    return Path(str(files("mailfilter.service").joinpath(name)))
+
+
+def _quoted(word: str | os.PathLike[str]) -> str:
+    return shlex.quote(os.fspath(word))
