@@ -14,6 +14,7 @@ from benchmarks import (
     real_mail,
     steadiness,
     toolkit,
+    whole_server,
 )
 from benchmarks.corpus import Corpus
 
@@ -26,6 +27,7 @@ OTHERS = (
     | toolkit.BENCHMARKS
     | real_mail.BENCHMARKS
     | longevity.BENCHMARKS
+    | whole_server.BENCHMARKS
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -45,6 +45,7 @@ def test_every_setting_is_documented_and_in_the_example():
         settings.Model,
         settings.Senders,
         settings.Account,
+        settings.Server,
         settings.Proxy,
         settings.Spamd,
         settings.Limits,

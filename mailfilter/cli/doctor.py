@@ -57,6 +57,8 @@ def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callab
     yield "authentication", partial(_authentication, settings)
     for account in settings.account:
         yield f"account {account.name}", partial(_account, settings, account)
+    if settings.server:
+        yield "server", partial(_server, settings)
     for key, listener in (("proxy", settings.proxy), ("spamd", settings.spamd)):
         if listener:
             yield key, partial(_listener, listener.listen, f"{key}.listen", settings.state_dir)
@@ -72,8 +74,8 @@ def _settings(path: Path | None) -> str:
 def _permissions(settings: Settings, config: Path | None) -> str:
     assert settings.state_dir is not None
     private = [settings.state_dir, *settings.state_dir.glob("mailfilter.db*")]
-    private += [account.password_file for account in settings.account if account.password_file]
-    if config and any(account.password for account in settings.account):
+    private += [account.password_file for account in settings.logins if account.password_file]
+    if config and any(account.password for account in settings.logins):
         private.append(config)
     if exposed := [str(path) for path in private if path.exists() and path.stat().st_mode & 0o077]:
         raise ConfigError(
@@ -119,6 +121,15 @@ def _account(settings: Settings, account: Account) -> str:
     if lacking:
         findings.append(f"the server lacks {', '.join(lacking)}, which is slower but safe")
     return "; ".join(findings)
+
+
+def _server(settings: Settings) -> str:
+    assert settings.server is not None
+    with Filter(settings) as filter_:
+        user = filter_.users.last_visited()
+    if user is None:
+        return "no user has had mail yet, so the master login is untried"
+    return f"for {user}, {_account(settings, settings.server.account(user))}"
 
 
 def _listener(endpoint: Endpoint, key: str, state_dir: Path) -> str:

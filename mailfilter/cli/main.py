@@ -18,6 +18,8 @@ COMMANDS: Final = {
     "init": "init",
     "service": "service",
     "run": "run",
+    "users": "users",
+    "password": "users",
     "status": "status",
     "doctor": "doctor",
     "history": "history",

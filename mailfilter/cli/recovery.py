@@ -34,7 +34,7 @@ def undo(since: float, name: str | None, dry_run: bool) -> None:
     with common.open_filter() as filter_:
         accounts = [
             a
-            for a in filter_.settings.account
+            for a in filter_.accounts()
             if name in (None, a.name) and common.named_user() in (None, a.user)
         ]
         if not accounts:

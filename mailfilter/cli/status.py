@@ -27,8 +27,8 @@ def status(as_json: bool) -> None:
       mailfilter status
     """
     with common.open_filter() as filter_:
-        settings = filter_.settings
-        names = [account.user for account in settings.account] + filter_.records.users()
+        settings, accounts = filter_.settings, filter_.accounts()
+        names = [account.user for account in accounts] + filter_.records.users()
         if named := common.named_user():
             names = [named]
         elif settings.proxy or settings.spamd or not settings.account:
@@ -53,10 +53,12 @@ def status(as_json: bool) -> None:
                     "action": account.action,
                 }
             )
-            for account in settings.account
+            for account in accounts
         },
         "users": users,
     }
+    if settings.server:
+        report["server"] = (daemon or {}).get("server", unheard)
     if as_json:
         click.echo(json.dumps(report))
     else:
@@ -107,6 +109,8 @@ def _print(report: dict[str, Any]) -> None:
         f"Daemon:   running{since}" if daemon["running"] else "Daemon:   not running",
         f"Store:    {report['state_dir']}",
     )
+    if server := report.get("server"):
+        common.show(f"Server:   {': '.join(filter(None, (server['state'], server['detail'])))}")
     for name, account in report["accounts"].items():
         detail = f": {account['detail']}" if account["detail"] else ""
         common.show(

@@ -27,7 +27,8 @@ class AccountStore:
         self._models, self._db, self._recorder = models, models.db, recorder
         self._user, self._via = account.user, account.name
         self.clock = models.clock
-        self.mailbox = MailboxRecords(models.db, account, models.settings.account)
+        others = (*models.settings.accounts_of(account.user), *models.settings.account)
+        self.mailbox = MailboxRecords(models.db, account, others)
         self.regulars = Regulars(models, account.user)
         self.own_addresses = judging.sender_lists(models.settings, account.user).own
 

@@ -34,6 +34,10 @@ class Acquaintance:
         """Those that the settings name, or else those that the user's ham shows."""
         if named := self.named_servers(user):
             return named
+        if head is None:
+            # The user may have been removed.
+            self._tallies.pop(user, None)
+            self._known.pop(user, None)
         counted_at, tally = self._tallies.get(user, (0, Counter()))
         if head and _is_stale(counted_at, head):
             tally = Counter(ledger.claims(self._db, head.id, NEWEST_HAM))

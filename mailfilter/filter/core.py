@@ -18,10 +18,11 @@ from msgspec.structs import replace
 from mailfilter.config.load import find_config, load_settings
 from mailfilter.config.settings import DEFAULT_USER, Account, Settings
 from mailfilter.errors import logging_failure
-from mailfilter.filter import judging, teaching, users
+from mailfilter.filter import judging, teaching
 from mailfilter.filter.account import AccountStore
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice
+from mailfilter.filter.deliveries import Deliveries
 from mailfilter.filter.explain import Explainer
 from mailfilter.filter.judgement import Judgement
 from mailfilter.filter.lesson import Lesson, label_named
@@ -30,6 +31,7 @@ from mailfilter.filter.models import Models
 from mailfilter.filter.recorder import Judged, Recorder
 from mailfilter.filter.records import Records
 from mailfilter.filter.unlabelled import guessed_lessons
+from mailfilter.filter.users import Users
 from mailfilter.message.digest import Digest
 from mailfilter.message.files import as_message
 from mailfilter.message.parse import parse
@@ -53,10 +55,21 @@ class Filter:
         lock_seconds: float = LOCK_SECONDS,
     ) -> None:
         """With `settings.state_dir` unset, the store lives in memory."""
-        self.settings, self.clock = settings, clock
+        self.clock, self.deliveries = clock, Deliveries()
         self._db = Database(settings.state_dir, lock_seconds=lock_seconds)
-        self._models = Models(settings, self._db, clock)
         self._recorder = Recorder(self._db)
+        self._assemble(settings)
+
+    def reconfigure(self, settings: Settings) -> None:
+        """For the same store. The models in memory are let go, and load again as they are used."""
+        old = self._models
+        self._assemble(settings)
+        old.save()
+
+    def _assemble(self, settings: Settings) -> None:
+        self.settings = settings
+        self._models = Models(settings, self._db, self.clock)
+        self.users = Users(self._models, self._recorder)
         self.records = Records(self._models)
         self.explainer = Explainer(self._models)
         self.maintenance = Maintenance(self._models)
@@ -101,13 +114,22 @@ class Filter:
         return self.forget_messages(taught_by(_as_bytes(message)), user) > 0
 
     def user_for(self, recipient: str) -> str:
-        return users.user_for(self._models, recipient)
+        return self.users.of_recipient(recipient)
+
+    def enrol(self, recipient: str) -> None:
+        """Mail has been passed on to them, so [server] is to look at their mailbox. Never waits."""
+        if self.settings.server:
+            self.deliveries.add(recipient)
+
+    def accounts(self) -> list[Account]:
+        """Each [[account]], and one for each user that [server] has found."""
+        return self.users.accounts()
 
     def has_lessons(self, user: str, task: Task) -> bool:
         return any(self._models.of(user, task).held().values())
 
     def account_store(self, account: Account) -> AccountStore:
-        return AccountStore(self._models, self._recorder, account)
+        return self.users.account_store(account)
 
     def screen(self, message: bytes, users: Sequence[str], via: str) -> list[Judgement | None]:
         """Judge mail that is being delivered, for each user. History gets it a moment later.

@@ -80,7 +80,10 @@ class Learner:
                 return
             try:
                 head = ledger.read_head(self._db, self.user, self.task)
-                if head and not self._is_at(head):
+                if head is None:
+                    self._adopt(self._loader.empty_model(), None)
+                    self._loader.shrink_cache(0)
+                elif not self._is_at(head):
                     self._catch_up(head, hurried=hurried and self.head is not None)
             finally:
                 self._changing.release()
@@ -186,6 +189,9 @@ class Learner:
     def save(self) -> None:
         """Settle, and write a snapshot if one is due. A failure costs only time, so is logged."""
         try:
+            if self.head:
+                # Its user may have been removed, and must not get a snapshot again.
+                self.refresh()
             self.settle()
             self._save_snapshot()
         except (OSError, StoreError) as error:
@@ -215,9 +221,9 @@ class Learner:
     def _is_at(self, head: Head | None) -> bool:
         """The model is ahead of what others see while a transaction of ours is open."""
         mine = self.head
-        return head is None or bool(
-            mine and mine[:2] == head[:2] and mine.position >= head.position
-        )
+        if head is None or mine is None:
+            return head is mine
+        return mine[:2] == head[:2] and mine.position >= head.position
 
     def _catch_up(self, head: Head, *, hurried: bool) -> None:
         loader, mine = self._loader, self.head

@@ -49,6 +49,13 @@ class Relay:
 
     async def deliver(self, hop: NextHop, transaction: Transaction, data: bytes) -> list[Reply]:
         """A reply for each recipient. `hop` has the transaction open."""
+        replies = await self._pass_on(hop, transaction, data)
+        for recipient, reply in zip(transaction.recipients, replies, strict=True):
+            if reply.ok:
+                self._filter.enrol(recipient.address)
+        return replies
+
+    async def _pass_on(self, hop: NextHop, transaction: Transaction, data: bytes) -> list[Reply]:
         recipients = transaction.recipients
         if self._loops.is_looping(data, [recipient.address for recipient in recipients]):
             log.error(

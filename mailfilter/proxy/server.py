@@ -27,8 +27,8 @@ logging.getLogger("mail.log").setLevel(logging.ERROR)
 
 class ProxyServer:
     def __init__(self, filter_: Filter, settings: Proxy) -> None:
-        self._settings, self._limits = settings, filter_.settings.limits
-        self._relay = Relay(filter_, settings)
+        self._filter = filter_
+        self.reconfigure(settings)
         self._hostname = socket.gethostname()
         # By this, the proxy knows itself when it is its own next hop.
         self._ident = f"{GREETING} {os.urandom(6).hex()}"
@@ -37,6 +37,10 @@ class ProxyServer:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run, name="proxy", daemon=True)
         self.last_beat = time.monotonic()
+
+    def reconfigure(self, settings: Proxy) -> None:
+        self._settings, self._limits = settings, self._filter.settings.limits
+        self._relay = Relay(self._filter, settings)
 
     def start(self) -> None:
         self._listener = listen(self._settings.listen, "proxy.listen")

@@ -21,6 +21,7 @@ def answer(filter_: Filter, request: Request, *, allow_tell: bool) -> bytes:
             raise Refusal("EX_NOPERM", "TELL needs spamd.allow_tell = true")
         return _tell(filter_, request)
     (judgement,) = filter_.screen(request.message, [_user(filter_, request)], "spamd")
+    filter_.enrol(request.headers.get("user", ""))
     return verdict_reply(
         request,
         spam=judgement is not None and judgement.verdict == "spam",

@@ -34,6 +34,9 @@ class SpamdServer:
         """It has no loop to get stuck in. What it could wait on is the store, which others show."""
         return time.monotonic()
 
+    def reconfigure(self, settings: Spamd) -> None:
+        self._settings, self._limits = settings, self._filter.settings.limits
+
     def start(self) -> None:
         self._listener = listen(self._settings.listen, "spamd.listen")
         self._add_thread()

@@ -174,6 +174,12 @@ def _version_2(db: "Database") -> None:
     )
     db.execute("DROP TABLE held")
     _habit_tables(db)
+    _enrolment_table(db)
+
+
+def _enrolment_table(db: "Database") -> None:
+    # The addresses whose mailboxes [server] has opened. Aliases share a `mailbox_id` and a `user`.
+    db.table("enrolled").create({"address": str, "user": str, "mailbox_id": str}, pk="address")
 
 
 def _fill_in_senders(db: "Database") -> None:

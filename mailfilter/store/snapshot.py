@@ -60,6 +60,12 @@ def remove_unused(path: Path) -> None:
             other.unlink()
 
 
+def remove_all(folder: Path, model: int, but: Path | None = None) -> None:
+    for path in folder.glob(f"snapshots/{model}.*"):
+        if path != but:
+            path.unlink(missing_ok=True)
+
+
 def _bytes_of(array: NDArray[np.generic]) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 

@@ -5,6 +5,7 @@ import grp
 import itertools
 import os
 import pwd
+import re
 import shutil
 import subprocess
 import tempfile
@@ -180,6 +181,8 @@ class Dovecot:
         os.chown(self.folder / "mail", self.owner.pw_uid, self.owner.pw_gid)
         (self.folder / "users").write_text(_USERS.format(quota=_QUOTA[version()]))
         shipped = (SERVICE / f"dovecot-{version()}.conf").read_text()
+        if namespace != USUAL_FOLDERS:
+            shipped = re.sub(r"(?ms)^namespace inbox .*?^}", "", shipped)
         values = {"folder": self.folder, "owner": self.owner.pw_name, "group": group}
         (self.folder / "dovecot.conf").write_text(
             _CONFIG.format(

@@ -23,6 +23,10 @@ class Departures:
         self._counted = self._skipped + len(ahead) - waiting
         return self._counted > self._explained
 
+    def could_be(self, messages: int) -> bool:
+        """Whether at least so many have left unseen."""
+        return self.are_unexplained() and self._counted - self._explained >= messages
+
     def explain(self) -> None:
         """All that had reached Junk when they were last counted has been dealt with."""
         self._explained = self._counted

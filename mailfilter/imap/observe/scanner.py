@@ -50,7 +50,11 @@ class Scanner:
         downloader: Downloader,
         beat: Callable[[], None] = lambda: None,
         connect: Connect = Session,
+        *,
+        polled: bool = False,
     ) -> None:
+        """If `polled`, there is time between two looks for mail to come and be dragged away."""
+        self._polled = polled
         self._store = store = filter_.account_store(account)
         self._account, self._downloader = account, downloader
         self.mailbox = Mailbox(store, account, beat, connect)
@@ -88,6 +92,8 @@ class Scanner:
         mailbox = self.mailbox
         started = self._store.clock()
         stirred, self.stirred = self.stirred, False
+        if self._polled:
+            self._departures.are_unexplained()
         yield from mailbox.refresh_folders()
         self.first_scan.take()
         sweep_all = started - self._swept_at >= SWEEP_SECONDS
@@ -111,6 +117,8 @@ class Scanner:
                 self._sweep(name)
                 yield
         mailbox.roaming.release()
+        if self._polled:
+            self._departures.explain()
         self._retry_intents()
         yield from self._settle(started)
         self._surveyed, mailbox.last_scan = mailbox.statuses, started
@@ -141,11 +149,12 @@ class Scanner:
                 self._departures.note_taken(uids[-1] + 1 - folder.next_uid, read)
             if may_move:
                 self._take_sent()
+            dragged = self._dragged(mails) if folder.role is Role.JUNK else set()
             brings_back = brings_back and not self._departures.are_unexplained()
             arrivals = Arrivals(name, (), at, len(uids) - read, brings_back)
             present = self._check_copies(mails)
             with self._store.unit_of_work():
-                tracked = self._commit_arrivals(arrivals, mails, present)
+                tracked = self._commit_arrivals(arrivals, mails, present, dragged)
                 self.mailbox.save(folder._replace(next_uid=uids[-1] + 1))
             self.applier.rehearse()
             if may_move:
@@ -163,6 +172,14 @@ class Scanner:
         if len(waiting) == len(uids):
             self._looked_at[name] = began
         return len(waiting) > len(uids)
+
+    def _dragged(self, mails: Sequence[Fetched]) -> set[str]:
+        """What we neither know nor called spam, if as much has passed through the inbox unseen."""
+        if not (self._polled and self._surveyed):
+            return set()
+        strangers = {mail.digest.identity for mail in mails}
+        strangers -= self._records.load(strangers).keys() | self._store.judged_spam(strangers)
+        return strangers if strangers and self._departures.could_be(len(strangers)) else set()
 
     def _open_to_write(self, name: str) -> Session:
         return self.mailbox.open(name, writable=True)
@@ -191,7 +208,7 @@ class Scanner:
         }
 
     def _commit_arrivals(
-        self, arrivals: Arrivals, mails: list[Fetched], present: Presence
+        self, arrivals: Arrivals, mails: list[Fetched], present: Presence, dragged: set[str]
     ) -> list[Tracked]:
         name, at = arrivals.folder, arrivals.at
         role = at.layout.roles[name]
@@ -218,10 +235,12 @@ class Scanner:
         plans, new_mail = [], []
         for mail in mails:
             before = known.get(mail.digest.identity)
+            # What comes to Junk and is not new is put down to the user.
+            then = at._replace(unindexed_until=mail.date) if mail.digest.identity in dragged else at
             if planned := (
                 Plan(changes.recognised(None, name, mail, at))
                 if before is None and mail.uid < redated_to
-                else changes.arrived(before, name, mail, present, at)
+                else changes.arrived(before, name, mail, present, then)
             ):
                 known[mail.digest.identity] = planned.message
                 plans.append(planned)
