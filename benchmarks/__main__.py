@@ -16,6 +16,7 @@ from benchmarks import (
     real_mail,
     steadiness,
     toolkit,
+    whole_server,
 )
 from benchmarks.corpus import Corpus
 
@@ -30,6 +31,7 @@ OTHERS = (
     | real_mail.BENCHMARKS
     | longevity.BENCHMARKS
     | operating.BENCHMARKS
+    | whole_server.BENCHMARKS
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

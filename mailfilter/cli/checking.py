@@ -76,7 +76,7 @@ def account_troubles(filter_: Filter, daemon: Mapping[str, Any], *, patient: boo
 
 def model_warnings(filter_: Filter) -> list[str]:
     named = common.named_user()
-    users = [named] if named else dict.fromkeys([*filter_.known_users(), DEFAULT_USER])
+    users = [named] if named else dict.fromkeys([*filter_.users.names(), DEFAULT_USER])
     return [
         f"user {user}: {sentence}"
         for user in users
@@ -105,8 +105,8 @@ def _findings(filter_: Filter) -> tuple[int, list[str]]:
 
 def _probes(filter_: Filter) -> Iterator[tuple[str, Callable[[], str]]]:
     settings = filter_.settings
-    for key, endpoint in probes.listeners(settings).items():
-        yield key, partial(probes.probe_listener, key, endpoint)
+    for key, table in settings.sockets.items():
+        yield key, partial(probes.probe_listener, key, table.listen)
     if settings.proxy:
         seconds = min(settings.limits.next_hop_seconds, probes.PROBE_SECONDS)
         yield "next hop", partial(probes.probe_next_hop, settings.proxy, seconds)

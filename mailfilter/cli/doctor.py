@@ -65,9 +65,11 @@ def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callab
     yield "authentication", partial(_authentication, settings)
     for account in settings.account:
         yield f"account {account.name}", partial(_account, settings, account)
+    if settings.server:
+        yield "server", partial(_server, settings)
     yield "daemon", partial(_daemon, settings, path)
-    for key, endpoint in probes.listeners(settings).items():
-        yield key, partial(_listener, key, endpoint, settings.state_dir)
+    for key, table in settings.sockets.items():
+        yield key, partial(_listener, key, table.listen, settings.state_dir)
     if proxy := settings.proxy:
         yield "next hop", partial(probes.probe_next_hop, proxy, settings.limits.next_hop_seconds)
 
@@ -80,8 +82,8 @@ def _settings(path: Path | None) -> str:
 def _permissions(settings: Settings, config: Path | None) -> str:
     assert settings.state_dir is not None
     private = [settings.state_dir, *settings.state_dir.glob("mailfilter.db*")]
-    private += [account.password_file for account in settings.account if account.password_file]
-    if config and any(account.password for account in settings.account):
+    private += [account.password_file for account in settings.logins if account.password_file]
+    if config and any(account.password for account in settings.logins):
         private.append(config)
     if exposed := [str(path) for path in private if path.exists() and path.stat().st_mode & 0o077]:
         raise ConfigError(
@@ -106,7 +108,7 @@ def _store(settings: Settings) -> str:
 def _authentication(settings: Settings) -> str:
     alike = defaultdict(list)
     with Filter(settings) as filter_:
-        for user in filter_.known_users() or [DEFAULT_USER]:
+        for user in filter_.users.names() or [DEFAULT_USER]:
             names, is_set = filter_.records.authentication_servers(user)
             why = "as the settings say" if is_set else "as their wanted mail shows"
             alike[
@@ -134,7 +136,7 @@ def _daemon(settings: Settings, config: Path | None) -> str:
     if daemon is None and not _should_run(settings, config):
         return (
             "it has not been started yet: `mailfilter service install` does that"
-            if settings.account
+            if settings.logins
             else "the settings give it nothing to do"
         )
     with Filter(settings) as filter_:
@@ -144,13 +146,22 @@ def _daemon(settings: Settings, config: Path | None) -> str:
     return found
 
 
+def _server(settings: Settings) -> str:
+    assert settings.server is not None
+    with Filter(settings) as filter_:
+        user = filter_.users.last_visited()
+    if user is None:
+        return "no user has had mail yet, so the master login is untried"
+    return f"for {user}, {_account(settings, settings.server.account(user))}"
+
+
 def _should_run(settings: Settings, config: Path | None) -> bool:
     """A mail server waits on a listener. An account can be tried out before the first start."""
     assert settings.state_dir is not None
-    if probes.listeners(settings).keys() - {"metrics"}:
+    if settings.listeners:
         return True
     is_set_up = has_run(settings.state_dir) or (config and service.is_installed(config))
-    return bool(settings.account and is_set_up)
+    return bool(settings.logins and is_set_up)
 
 
 def _listener(key: str, endpoint: Endpoint, state_dir: Path) -> str:

@@ -43,7 +43,7 @@ def whose(filter_: Filter) -> str:
     """Without --user, `default` would do nothing where all mail belongs to other users."""
     if named := common.named_user():
         return named
-    users = filter_.known_users()
+    users = filter_.users.names()
     if DEFAULT_USER in users or not filter_.accounts():
         return DEFAULT_USER
     if len(users) > 1:

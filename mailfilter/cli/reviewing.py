@@ -27,13 +27,13 @@ def digest(name: str | None) -> None:
     with common.open_filter() as filter_:
         accounts = [
             account
-            for account in filter_.settings.account
+            for account in filter_.accounts()
             if name in (None, account.name) and common.named_user() in (None, account.user)
         ]
         if not accounts:
             raise ConfigError(
                 "the settings have no such account"
-                if filter_.settings.account
+                if filter_.settings.logins
                 else "the digest needs an IMAP account: add one with `mailfilter init`"
             )
         for account in accounts:

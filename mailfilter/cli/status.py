@@ -8,7 +8,6 @@ import click
 
 from mailfilter.cli import checking, common, references
 from mailfilter.config.settings import DEFAULT_USER
-from mailfilter.daemon import probes
 from mailfilter.daemon.health import metrics_label
 from mailfilter.daemon.lock_and_status import running_daemon, stuck_since
 from mailfilter.filter import Filter
@@ -51,10 +50,10 @@ def status(check: bool, as_json: bool) -> None:
 
 
 def _report(filter_: Filter) -> dict[str, Any]:
-    settings, accounts, names = filter_.settings, filter_.accounts(), filter_.known_users()
+    settings, accounts, names = filter_.settings, filter_.accounts(), filter_.users.names()
     if named := common.named_user():
         names = [named]
-    elif probes.listeners(settings).keys() - {"metrics"} or not accounts:
+    elif settings.listeners or not accounts:
         names.append(DEFAULT_USER)
     assert settings.state_dir is not None
     daemon = running_daemon(settings.state_dir)

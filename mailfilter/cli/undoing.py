@@ -116,7 +116,7 @@ def _sole_user(filter_: Filter, name: str | None) -> str:
     """One user's bad hour must not cost the others their lessons."""
     if user := _accounts(filter_, name, ())[0].user if name else common.named_user():
         return user
-    if len(users := filter_.known_users()) > 1:
+    if len(users := filter_.users.names()) > 1:
         raise InputError(f"say whose lessons to take back with --user: {references.some(users)}")
     return references.whose(filter_)
 

@@ -129,7 +129,7 @@ class Metrics(Collector):
                 if source == Source.USER and (kind := _correction(verdict, label)):
                     self._corrections.labels(kind).inc(lessons)
             if symptoms and time.monotonic() - self._symptoms_at >= WARNINGS_SECONDS:
-                users = {*filter_.known_users(), DEFAULT_USER}
+                users = {*filter_.users.names(), DEFAULT_USER}
                 self._symptoms = [one for user in users for one in filter_.health.symptoms(user)]
                 self._symptoms_at = time.monotonic()
         except StoreError:

@@ -9,7 +9,7 @@ import re
 import socket
 from typing import Final, NamedTuple
 
-from mailfilter.config.settings import Endpoint, Proxy, Settings
+from mailfilter.config.settings import Endpoint, Proxy
 from mailfilter.errors import ServerError
 
 # Monitors commonly give up on a check after ten.
@@ -32,10 +32,6 @@ LISTENERS: Final = {
 """By the table of the settings that turns each on."""
 
 _LOOPBACK_OF: Final = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-
-
-def listeners(settings: Settings) -> dict[str, Endpoint]:
-    return {key: table.listen for key in LISTENERS if (table := getattr(settings, key))}
 
 
 def probe_listener(key: str, endpoint: Endpoint) -> str:

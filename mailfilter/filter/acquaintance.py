@@ -34,6 +34,10 @@ class Acquaintance:
         """Those that the settings name, or else those that the user's lessons show."""
         if named := self.named_servers(user):
             return named
+        if head is None:
+            # The user may have been removed.
+            self._tallies.pop(user, None)
+            self._known.pop(user, None)
         counted_at, ham, spam = self._tallies.get(user, (0, Counter(), Counter()))
         if head and _is_stale(counted_at, head):
             ham, spam = (

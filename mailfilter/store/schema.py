@@ -181,6 +181,8 @@ def _version_2(db: "Database") -> None:
     _habit_tables(db)
     _list_and_health_tables(db)
     _review_table(db)
+    # The addresses whose mailboxes [server] has opened. Aliases share a `mailbox_id` and a `user`.
+    db.table("enrolled").create({"address": str, "user": str, "mailbox_id": str}, pk="address")
 
 
 def _list_and_health_tables(db: "Database") -> None:
