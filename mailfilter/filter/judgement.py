@@ -1,7 +1,8 @@
 """A verdict, and the headers that carry it."""
 
 import math
-from typing import Final, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Final, Literal, NamedTuple, get_args
 
 Verdict = Literal["ham", "unsure", "spam"]
 
@@ -33,23 +34,48 @@ class Judgement(NamedTuple):
             return min(max(points, SPAM_POINTS), MAX_POINTS)
         return max(min(points, SPAM_POINTS - 0.1), -MAX_POINTS)
 
-    def headers(self) -> list[str]:
+    def fields(self) -> list[tuple[str, str]]:
+        """The verdict headers, as names and values."""
         points = self.points
         answer = "Yes" if self.verdict == "spam" else "No"
-        headers = [
-            f"X-Spam-Status: {answer}, score={points:.1f} required={SPAM_POINTS:.1f}"
-            f" tests={self.symbol} probability={self.probability:.3f}",
-            f"X-Spam-Level: {'*' * int(points)}",
-        ]
+        status = (
+            f"{answer}, score={points:.1f} required={SPAM_POINTS:.1f}"
+            f" tests={self.symbol} probability={self.probability:.3f}"
+        )
+        fields = [("X-Spam-Status", status), ("X-Spam-Level", "*" * int(points))]
         if self.verdict == "spam":
-            headers.insert(0, "X-Spam-Flag: YES")
+            fields.insert(0, ("X-Spam-Flag", "YES"))
         if self.category:
-            headers.append(f"X-Mailfilter-Category: {_header_text(self.category)}")
-        return headers
+            fields.append(("X-Mailfilter-Category", _header_text(self.category)))
+        return fields
+
+    def headers(self) -> list[str]:
+        return [f"{name}: {value}" for name, value in self.fields()]
 
     @property
     def symbol(self) -> str:
         return f"MAILFILTER_{self.verdict.upper()}"
+
+
+def mildest(judgements: Sequence[Judgement | None]) -> Judgement | None:
+    """For a copy that users share. It is spam, or of a category, only if it is so for all."""
+    given = [judgement for judgement in judgements if judgement is not None]
+    if not given or len(given) < len(judgements):
+        return None
+    lowest = min(given, key=lambda one: (get_args(Verdict).index(one.verdict), one.points))
+    is_agreed = all(judgement.category == lowest.category for judgement in given)
+    return lowest if is_agreed else lowest._replace(category=None)
+
+
+def deserves_rejection(judgements: Sequence[Judgement | None], score: float | None) -> bool:
+    """Only if it is spam of that score for every user. With no score, never."""
+    return score is not None and all(
+        one is not None
+        and one.verdict == "spam"
+        and one.ready
+        and SPAM_POINTS + one.margin >= score
+        for one in judgements or [None]
+    )
 
 
 def _header_text(text: str) -> str:

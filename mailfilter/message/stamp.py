@@ -1,50 +1,88 @@
 """Put verdict headers on a message, and take forged ones off. All other bytes stay as they are."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Final
 
 SUBJECT_TAG: Final = b"[SPAM] "
+VERDICT_NAMES: Final = (b"x-spam-flag", b"x-spam-status", b"x-spam-level", b"x-mailfilter-category")
 
+# A header's name is known by then, so a longer line need not be held whole.
+_LINE_START_BYTES: Final = 2000
 _ENVELOPE_LINE: Final = re.compile(rb"(?:\xef\xbb\xbf)?From (?![ \t]*:)[^\n]*\n")
 _LEADING_CONTINUATION: Final = re.compile(rb"(?:[ \t][^\n]*+\n)*")
 _BLANK_LINE: Final = re.compile(rb"\n\r?\n")
 _OURS: Final = re.compile(
-    rb"\n(?:\xef\xbb\xbf)?(?:x-spam-(?:flag|status|level)|x-mailfilter-category)"
-    rb"[ \t]*+:[^\n]*+(?:\n[ \t][^\n]*+)*",
+    rb"\n(?:\xef\xbb\xbf)?(?:%s)(?:[ \t]*+:|[ \t]{1000})[^\n]*+(?:\n[ \t][^\n]*+)*"
+    % b"|".join(VERDICT_NAMES),
     re.I,
 )
 _SUBJECT: Final = re.compile(rb"\nsubject[ \t]*:[ \t]*+(?!\[SPAM\])", re.I)
 
 
-def stamp(
-    raw: bytes, headers: Sequence[str], *, tag_subject: bool = False, newline: str | None = None
-) -> bytes:
+def stamp(raw: bytes, headers: Sequence[str], *, tag_subject: bool = False) -> bytes:
     """`headers` are whole lines without their ends. They go on top, after any mbox line."""
-    start = _end_of(_ENVELOPE_LINE, raw, 0)
-    end = _header_end(raw, start)
-    first_line = raw[start : raw.find(b"\n", start) + 1]
+    return b"".join(stamped(raw, (), headers, tag_subject=tag_subject))
+
+
+def stamped(
+    start: bytes,
+    rest: Iterable[bytes],
+    headers: Sequence[str],
+    *,
+    tag_subject: bool = False,
+    newline: str | None = None,
+) -> Iterator[bytes]:
+    """`stamp` for a message in chunks, none of them empty. It holds no more than two at a time."""
+    top = _end_of(_ENVELOPE_LINE, start, 0)
+    first_line = start[top : start.find(b"\n", top) + 1]
     newline = newline or ("\r\n" if first_line.endswith(b"\r\n") else "\n")
     # A first line that starts with white space would continue our last header.
-    start = min(_end_of(_LEADING_CONTINUATION, raw, start), end)
-    head = _OURS.sub(b"", b"\n" + raw[start:end])
-    if tag_subject:
-        head = _SUBJECT.sub(lambda name: name[0] + SUBJECT_TAG, head, count=1)
+    top = _end_of(_LEADING_CONTINUATION, start, top)
     ours = "".join(header + newline for header in headers).encode()
-    return b"".join((raw[:start], ours, head[1:], memoryview(raw)[end:]))
+    cleaned = filter(None, _cleaned(b"\n" + start[top:], iter(rest), tag_subject))
+    return chain([start[:top] + ours + next(cleaned, b"")[1:]], cleaned)
 
 
-def header_block(raw: bytes) -> bytes:
+def tagged_subject(value: bytes) -> bytes:
+    """For a header that comes apart from its message."""
+    return value if value.lstrip().upper().startswith(SUBJECT_TAG.strip()) else SUBJECT_TAG + value
+
+
+def header_block(chunks: Iterable[bytes]) -> Iterator[bytes]:
     """The headers with the blank line after them."""
-    end = _header_end(raw, 0)
-    return raw[: raw.find(b"\n", end) + 1 or None]
+    before = b"\n"
+    for chunk in chunks:
+        if blank := _BLANK_LINE.search(before + chunk):
+            yield chunk[: blank.end() - len(before)]
+            return
+        yield chunk
+        before = (before + chunk)[-2:]
 
 
-def _header_end(raw: bytes, start: int) -> int:
-    if raw.startswith((b"\n", b"\r\n"), start):
-        return start
-    blank = _BLANK_LINE.search(raw, start)
-    return blank.start() + 1 if blank else len(raw)
+def _cleaned(pending: bytes, rest: Iterator[bytes], tag_subject: bool) -> Iterator[bytes]:
+    """Each line is taken with the line end before it, so `pending` starts with one."""
+    unfinished = b""
+    while True:
+        blank = _BLANK_LINE.search(pending)
+        more = b"" if blank else next(rest, b"")
+        end = blank.start() if blank else len(pending)
+        if more and (line_start := pending.rfind(b"\n", -_LINE_START_BYTES)) >= 0:
+            end = line_start
+        head = unfinished + pending[:end]
+        kept = _OURS.sub(b"", head)
+        if tag_subject:
+            kept, tagged = _SUBJECT.subn(lambda name: name[0] + SUBJECT_TAG, kept, count=1)
+            tag_subject = not tagged
+        if not more:
+            yield kept + pending[end:]
+            yield from rest
+            return
+        yield kept
+        # A forged header that reaches the end may go on in the next chunk.
+        is_open = any(forged.end() == len(head) for forged in _OURS.finditer(head))
+        unfinished, pending = b"\nx-spam-flag:" * is_open, pending[end:] + more
 
 
 def _end_of(pattern: re.Pattern[bytes], raw: bytes, start: int) -> int:

@@ -2,9 +2,15 @@
 
 import re
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import BinaryIO, Final, NamedTuple
 
+from mailfilter.in_flight import CHUNK_BYTES, Spool
+from mailfilter.message.framing import READ_LIMIT
+
 VERBS: Final = ("PING", "CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS", "TELL")
+REWRITING_VERBS: Final = ("PROCESS", "HEADERS")
 MAX_LINE_BYTES: Final = 2000
 MAX_HEADERS: Final = 50
 
@@ -23,21 +29,25 @@ class Request(NamedTuple):
     version: tuple[int, int]
     headers: dict[str, str]
     """With names in lower case."""
-    message: bytes
+    message: Spool
+    """Only its start, unless the reply is to hold it."""
 
 
-def read_request(stream: BinaryIO, max_bytes: int) -> Request:
+def read_request(stream: BinaryIO, max_bytes: int, message: Spool) -> Request:
     """Raises Refusal."""
     first = _REQUEST_LINE.fullmatch(_read_line(stream))
     if not first or first[1] not in VERBS:
         raise Refusal("EX_PROTOCOL", "Bad request line")
     verb, version = first[1], (int(first[2]), int(first[3]))
     if verb == "PING":
-        return Request(verb, version, {}, b"")
+        return Request(verb, version, {}, message)
     headers: dict[str, str] = {}
     for _ in range(MAX_HEADERS):
         if not (line := _read_line(stream)):
-            return Request(verb, version, headers, _read_message(stream, headers, max_bytes))
+            for chunk in _read_message(stream, headers, max_bytes):
+                if verb in REWRITING_VERBS or message.size < READ_LIMIT:
+                    message.write(chunk)
+            return Request(verb, version, headers, message)
         name, colon, value = line.partition(":")
         if not colon:
             break
@@ -45,14 +55,15 @@ def read_request(stream: BinaryIO, max_bytes: int) -> Request:
     raise Refusal("EX_PROTOCOL", "Bad header lines")
 
 
-def verdict_reply(
-    request: Request, *, spam: bool, points: float, required: float, body: bytes | None
+def verdict_head(
+    request: Request, *, spam: bool, points: float, required: float, length: int
 ) -> bytes:
+    """`length` is that of the body that follows."""
     head = "SPAMD/1.1 0 EX_OK\r\n"
     # Exim asks for reports as version 1.2, and fails if a length comes before the verdict.
-    if body is not None and (request.version >= (1, 3) or request.verb in ("PROCESS", "HEADERS")):
-        head += f"Content-length: {len(body)}\r\n"
-    return f"{head}Spam: {spam} ; {points:.1f} / {required:.1f}\r\n\r\n".encode() + (body or b"")
+    if request.verb != "CHECK" and (request.version >= (1, 3) or request.verb in REWRITING_VERBS):
+        head += f"Content-length: {length}\r\n"
+    return f"{head}Spam: {spam} ; {points:.1f} / {required:.1f}\r\n\r\n".encode()
 
 
 def _read_line(stream: BinaryIO) -> str:
@@ -62,25 +73,45 @@ def _read_line(stream: BinaryIO) -> str:
     return line.decode(errors="replace").rstrip("\r\n")
 
 
-def _read_message(stream: BinaryIO, headers: dict[str, str], max_bytes: int) -> bytes:
-    too_large = Refusal("EX_DATAERR", f"The message is larger than {max_bytes} bytes")
+def _read_message(stream: BinaryIO, headers: dict[str, str], max_bytes: int) -> Iterable[bytes]:
     length = headers.get("content-length")
     if length is None:
-        message = stream.read(max_bytes + 1)
+        chunks = _at_most(max_bytes, iter(lambda: stream.read(CHUNK_BYTES), b""))
     elif not re.fullmatch("[0-9]{1,15}", length):
         raise Refusal("EX_PROTOCOL", "Bad Content-length")
     elif int(length) > max_bytes:
-        raise too_large
-    elif len(message := stream.read(int(length))) != int(length):
-        raise Refusal("EX_PROTOCOL", "The message is shorter than its Content-length")
-    if "compress" in headers:
-        inflater = zlib.decompressobj()
-        try:
-            message = inflater.decompress(message, max_bytes + 1)
-        except zlib.error:
-            message = b""
-        if not inflater.eof and len(message) <= max_bytes:
-            raise Refusal("EX_PROTOCOL", "Bad compressed data")
-    if len(message) > max_bytes:
-        raise too_large
-    return message
+        raise _too_large(max_bytes)
+    else:
+        chunks = _exactly(int(length), stream)
+    return _at_most(max_bytes, _inflated(chunks)) if "compress" in headers else chunks
+
+
+def _exactly(left: int, stream: BinaryIO) -> Iterator[bytes]:
+    while left:
+        if not (chunk := stream.read(min(left, CHUNK_BYTES))):
+            raise Refusal("EX_PROTOCOL", "The message is shorter than its Content-length")
+        left -= len(chunk)
+        yield chunk
+
+
+def _at_most(max_bytes: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
+    size = 0
+    for chunk in chunks:
+        if (size := size + len(chunk)) > max_bytes:
+            raise _too_large(max_bytes)
+        yield chunk
+
+
+def _inflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    with suppress(zlib.error):
+        for chunk in chunks:
+            while not inflater.eof and (inflated := inflater.decompress(chunk, CHUNK_BYTES)):
+                yield inflated
+                chunk = inflater.unconsumed_tail
+    if not inflater.eof:
+        raise Refusal("EX_PROTOCOL", "Bad compressed data")
+
+
+def _too_large(max_bytes: int) -> Refusal:
+    return Refusal("EX_DATAERR", f"The message is larger than {max_bytes} bytes")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailfilter.message.stamp import header_block, stamp
+from mailfilter.message.stamp import header_block, stamp, stamped, tagged_subject
 
 OURS = ["X-Spam-Status: No"]
 
@@ -30,13 +30,20 @@ def test_stamp(raw, expected):
 def test_the_subject_is_tagged_once():
     once = stamp(b"subject: Hi\n\nSubject: body", [], tag_subject=True)
     assert once == stamp(once, [], tag_subject=True) == b"subject: [SPAM] Hi\n\nSubject: body"
-
-
-def test_header_block():
-    assert [header_block(raw) for raw in (b"A: 1\r\n\r\nb\r\n", b"A: 1\n")] == [
-        b"A: 1\r\n\r\n",
-        b"A: 1\n",
+    assert [tagged_subject(value) for value in (b"Hi", b" [spam] Hi")] == [
+        b"[SPAM] Hi",
+        b" [spam] Hi",
     ]
+
+
+def cut(raw, size):
+    return [raw[start : start + size] for start in range(0, len(raw), size)]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 100])
+def test_header_block(size):
+    blocks = [header_block(cut(raw, size)) for raw in (b"A: 1\r\n\r\nb\r\n", b"A: 1\n", b"\nb\n\n")]
+    assert list(map(b"".join, blocks)) == [b"A: 1\r\n\r\n", b"A: 1\n", b"\n"]
 
 
 _LINES = [
@@ -56,9 +63,24 @@ def test_forgeries_go_and_everything_else_stays_in_order(lines, end, body):
     for line in lines:
         dropping = dropping if line.startswith(b" ") else line.lower().startswith(b"x-spam")
         kept += [line] * (not dropping)
-    stamped = stamp(b"".join(line + end for line in lines) + end + body, OURS)
+    result = stamp(b"".join(line + end for line in lines) + end + body, OURS)
     assert (
-        re.sub(rb"X-Spam-Status: No\r?\n", b"", stamped, count=1)
+        re.sub(rb"X-Spam-Status: No\r?\n", b"", result, count=1)
         == b"".join(line + end for line in kept) + end + body
     )
-    assert b"X-Spam-Status: No" in header_block(stamped)
+    assert b"X-Spam-Status: No" in next(header_block([result]))
+
+
+_LONG_LINES = [b"B: " + b"x" * 5000, b"X-Spam-Flag: " + b"x" * 5000, b"X-Spam-Flag" + b" " * 5000]
+
+
+@given(
+    st.lists(st.sampled_from([*_LINES, *_LONG_LINES, b"Subject: Hi", b""]), max_size=12),
+    st.sampled_from([b"\n", b"\r\n"]),
+    st.sampled_from([1, 2, 7, 999, 3000]),
+)
+def test_where_the_chunks_end_makes_no_difference(lines, end, size):
+    start, rest = b"A: 1" + end, b"".join(line + end for line in lines)
+    chunks = list(stamped(start, cut(rest, size), OURS, tag_subject=True))
+    assert b"".join(chunks) == stamp(start + rest, OURS, tag_subject=True)
+    assert 0 < min(map(len, chunks)) <= max(map(len, chunks)) < size + 2100

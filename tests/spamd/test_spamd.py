@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from demo.mail import make
 from demo.server import wait_for
 from mailfilter import Filter
+from mailfilter.in_flight import Spool
 from mailfilter.spamd.protocol import VERBS, Refusal, read_request
 from tests.support.hop import without_verdict
 from tests.support.programs import free_port, program
@@ -55,6 +56,11 @@ def test_the_real_spamc_passes_for_each_verb(start):
             status, output = spamc(site, b"X-Spam-Status: No\n" + raw, *flags)
             assert (status, without_verdict(output)) == (0, raw)
             assert output.startswith(b"X-Spam-Flag: YES")
+        padding = b"X-Padding: 1\r\n" * 50_000
+        large = padding + SPAM + b"more\r\n" * 200_000
+        sent = padding + b"X-Spam-Flag: forged\r\n" + large[len(padding) :]
+        status, output = spamc(site, sent, "-s", "9000000", *flags)
+        assert (status, without_verdict(output) == large) == (0, True)
     site.stop()
 
 
@@ -114,12 +120,19 @@ def test_only_allowed_networks_are_served(start):
     )
 
 
+def message_in(request, max_bytes):
+    with Spool(None) as spool:
+        assert read_request(io.BytesIO(request), max_bytes, spool).verb in VERBS
+        return spool.start() + b"".join(spool.rest())
+
+
 def test_compressed_mail_is_read_and_a_bomb_is_refused():
-    request = b"CHECK SPAMC/1.5\r\nCompress: zlib\r\n\r\n"
-    assert read_request(io.BytesIO(request + zlib.compress(SPAM)), 100_000).message == SPAM
-    bomb = zlib.compress(b"\0" * 10_000_000)
+    request, large = b"PROCESS SPAMC/1.5\r\nCompress: zlib\r\n\r\n", SPAM * 3000
+    assert message_in(request + zlib.compress(large), len(large)) == large
     with pytest.raises(Refusal, match="larger"):
-        read_request(io.BytesIO(request + bomb), 100_000)
+        message_in(request + zlib.compress(b"\0" * 10_000_000), 100_000)
+    with pytest.raises(Refusal, match="Bad compressed"):
+        message_in(request + zlib.compress(SPAM)[:-9], 100_000)
 
 
 _PIECES = [
@@ -141,11 +154,10 @@ _PIECES = [
 )
 def test_any_request_is_read_or_refused(first, rest):
     try:
-        request = read_request(io.BytesIO(first + b"".join(rest)), 20)
+        message = message_in(first + b"".join(rest), 20)
     except Refusal as refusal:
         reply = refusal.reply
     else:
-        assert request.verb in VERBS
-        assert len(request.message) <= 20
+        assert len(message) <= 20
         return
     assert re.fullmatch(rb"SPAMD/1\.0 \d\d EX_[^\r\n]+\r\n", reply)
