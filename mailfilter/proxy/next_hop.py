@@ -9,7 +9,7 @@ smtplib and aiosmtplib cannot do this job: neither reads LMTP's replies to DATA.
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Final
 
 from mailfilter.config.credentials import tls_context
@@ -25,7 +25,6 @@ GREETING_SECONDS: Final = 20.0
 MAX_REPLY_LINES: Final = 100
 UNAVAILABLE: Final = Reply.of(451, "4.4.0 The next hop is unavailable, please retry")
 
-_WRITE_BYTES: Final = 256 * 1024
 _FAILURES: Final = (OSError, EOFError, ValueError, MailfilterError)
 
 log: Final = logging.getLogger(__name__)
@@ -87,8 +86,10 @@ class NextHop:
     async def rcpt(self, recipient: Path) -> Reply:
         return await self._command(f"RCPT TO:{recipient.for_hop(self.extensions)}")
 
-    async def data(self, stuffed: bytes, recipients: int) -> list[Reply]:
-        """A reply for each recipient that the hop accepted."""
+    async def data(
+        self, stuffed: Iterator[bytes], recipients: int, give_way: Callable[[], Awaitable[None]]
+    ) -> list[Reply]:
+        """A reply for each recipient that the hop accepted. It gives way between chunks."""
         go_ahead = await self._command("DATA")
         if go_ahead.code != 354:
             return [UNAVAILABLE if go_ahead.code < 400 else go_ahead] * recipients
@@ -97,12 +98,15 @@ class NextHop:
         is_lmtp = self._settings.next_hop.protocol == "lmtp"
         replies: list[Reply] = []
         try:
-            last = max(len(stuffed) - _WRITE_BYTES, 0)
-            for start in range(0, last, _WRITE_BYTES):
-                writer.write(stuffed[start : min(start + _WRITE_BYTES, last)])
+            # The final dot goes with the last chunk, so that most mail takes one write.
+            held = next(stuffed, b"")
+            for chunk in stuffed:
+                writer.write(held)
+                held = chunk
                 async with asyncio.timeout(self._seconds):
                     await writer.drain()
-            writer.write(stuffed[last:] + b".\r\n")
+                await give_way()
+            writer.write(held + b".\r\n")
             while len(replies) < (recipients if is_lmtp else 1):
                 replies.append(await self._read())
         except _FAILURES as error:

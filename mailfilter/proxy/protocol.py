@@ -8,25 +8,31 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Awaitable
+from collections.abc import AsyncIterator, Awaitable
+from itertools import takewhile
 from typing import Any, Final, TypeVar
 
 from aiosmtpd.lmtp import LMTP
 
 from mailfilter.config.settings import Limits
+from mailfilter.errors import StoreError
+from mailfilter.in_flight import Spool
+from mailfilter.message.framing import READ_LIMIT
 from mailfilter.proxy import syntax
 from mailfilter.proxy.aiosmtpd_adapter import AdaptedSMTP
 from mailfilter.proxy.next_hop import UNAVAILABLE, NextHop
 from mailfilter.proxy.relay import Relay, Transaction
-from mailfilter.proxy.syntax import END_OF_DATA, Reply
+from mailfilter.proxy.syntax import Reply
 
 Result = TypeVar("Result")
+Replies = AsyncIterator[dict[int, Reply]]
 
 MAX_RECIPIENTS: Final = 1000
 MAX_COMMAND_BYTES: Final = 4096
 XFORWARD_NAMES: Final = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 
 _TOO_LARGE: Final = Reply.of(552, "5.3.4 The message is larger than the size limit")
+_NO_ROOM: Final = Reply.of(452, "4.3.1 The spam filter has no room for this message, please retry")
 _INTERNAL_ERROR: Final = Reply.of(451, "4.3.0 The spam filter failed, please retry")
 
 log: Final = logging.getLogger(__name__)
@@ -46,7 +52,8 @@ class _Hooks:
 
 
 class SmtpSession(AdaptedSMTP):
-    line_length_limit = 256 * 1024
+    # It also sets how much is read ahead from each client.
+    line_length_limit = 32 * 1024
     command_size_limit = MAX_COMMAND_BYTES
     command_size_limits = defaultdict(lambda: MAX_COMMAND_BYTES)  # noqa: RUF012
 
@@ -126,8 +133,9 @@ class SmtpSession(AdaptedSMTP):
             reply = Reply.of(501, "5.5.4 Syntax: RCPT TO:<address>")
         elif len(self._transaction.recipients) >= MAX_RECIPIENTS:
             reply = Reply.of(452, "4.5.3 Too many recipients")
-        elif (reply := await self._on_hop(self._hop.rcpt(recipient))).ok:
-            self._transaction.recipients.append(recipient)
+        else:
+            adding = self._relay.add_recipient(self._hop, self._transaction, recipient)
+            reply = await self._on_hop(adding)
         await self.push(reply.encode())
 
     async def smtp_DATA(self, arg: str | None) -> None:
@@ -136,18 +144,14 @@ class SmtpSession(AdaptedSMTP):
             await self.push("503 5.5.1 Need an accepted recipient first")
             return
         await self.push("354 End data with <CR><LF>.<CR><LF>")
-        data = await self._read_data()
-        self.forget_transaction()
-        replies = [_TOO_LARGE] * len(transaction.recipients)
-        self.delivering = True
-        try:
-            if data is not None:
-                replies = await self._on_hop(self._relay.deliver(self._hop, transaction, data))
-        except Exception:
-            log.exception("proxy: deferring after an internal error")
-            self._hop.close()
-            replies = [_INTERNAL_ERROR] * len(replies)
-        await self.push(b"\r\n".join(reply.encode() for reply in self._data_replies(replies)))
+        with self._relay.new_spool() as message:
+            refusal = await self._read_data(message)
+            self.forget_transaction()
+            self.delivering = True
+            if refusal:
+                await self._push_all([refusal] * self._replies_due(transaction))
+            else:
+                await self._deliver(transaction, message)
         self.delivering = False
 
     def forget_transaction(self) -> None:
@@ -165,28 +169,56 @@ class SmtpSession(AdaptedSMTP):
         self._hop.quit()
         super().connection_lost(error)
 
-    def _data_replies(self, replies: list[Reply]) -> list[Reply]:
-        return [syntax.one_reply(replies)]
+    def _replies_due(self, transaction: Transaction) -> int:
+        return 1
 
-    async def _read_data(self) -> bytes | None:
-        """Up to the final dot line. None if it is too large, and so was read and dropped."""
-        received, size = bytearray(b"\r\n"), 0
-        while True:
-            if not (chunk := await self.reader.read(1 << 30)):
-                raise ConnectionResetError
-            searched = max(len(received) - len(END_OF_DATA), 0)
-            received += chunk
-            size += len(chunk)
-            if (end := received.find(END_OF_DATA, searched)) >= 0:
-                break
-            if size > self._limits.message_bytes + len(END_OF_DATA):
-                del received[: -len(END_OF_DATA)]
-        # The reader is empty, so commands that were pipelined after the message go back in order.
-        if pipelined := bytes(received[end + len(END_OF_DATA) :]):
-            self.reader.feed_data(pipelined)
-        if size - len(pipelined) - len(b".\r\n") > self._limits.message_bytes:
-            return None
-        return bytes(memoryview(received)[2 : end + 2])
+    async def _replies(self, transaction: Transaction, message: Spool) -> Replies:
+        yield {0: await self._relay.deliver_all(self._hop, transaction, message)}
+
+    async def _read_data(self, message: Spool) -> Reply | None:
+        """Up to the final dot line. Returns a refusal if it was read and dropped."""
+        data, refusal = syntax.DataReader(), None
+        while data.after is None:
+            if data.size > READ_LIMIT:
+                await self._relay.give_way()
+            refusal = await self._read_chunk(data, message, refusal)
+        return refusal
+
+    async def _read_chunk(
+        self, data: syntax.DataReader, message: Spool, refusal: Reply | None
+    ) -> Reply | None:
+        """A function of its own, so that a client holds no chunk while it waits for the next."""
+        if self.reader.at_eof():
+            raise ConnectionResetError
+        text = data.feed(await self.reader.read(1 << 30))
+        # The reader is empty, so commands pipelined after the message go back in order.
+        if data.after:
+            self.reader.feed_data(data.after)
+        if data.size > self._limits.message_bytes:
+            return _TOO_LARGE
+        return refusal or await _kept(text, message)
+
+    async def _deliver(self, transaction: Transaction, message: Spool) -> None:
+        """Each reply goes out once known. A client that gave up would send every copy again."""
+        known: dict[int, Reply] = {}
+        sent, due = 0, self._replies_due(transaction)
+        coming = self._replies(transaction, message)
+        try:
+            while replies := await self._on_hop(anext(coming, None)):
+                known |= replies
+                ready = [known[index] for index in takewhile(known.__contains__, range(sent, due))]
+                sent += len(ready)
+                await self._push_all(ready)
+        except ConnectionError:
+            raise
+        except Exception:
+            log.exception("proxy: deferring after an internal error")
+            self._hop.close()
+            await self._push_all([known.get(index, _INTERNAL_ERROR) for index in range(sent, due)])
+
+    async def _push_all(self, replies: list[Reply]) -> None:
+        if replies:
+            await self.push(b"\r\n".join(reply.encode() for reply in replies))
 
     async def _on_hop(self, work: Awaitable[Result]) -> Result:
         """The client is not idle while it waits for us."""
@@ -198,5 +230,22 @@ class SmtpSession(AdaptedSMTP):
 
 
 class LmtpSession(SmtpSession, LMTP):
-    def _data_replies(self, replies: list[Reply]) -> list[Reply]:
-        return replies
+    def _replies_due(self, transaction: Transaction) -> int:
+        return len(transaction.recipients)
+
+    def _replies(self, transaction: Transaction, message: Spool) -> Replies:
+        return self._relay.deliver(self._hop, transaction, message)
+
+
+async def _kept(text: bytes, message: Spool) -> Reply | None:
+    """Returns a refusal if there is no room."""
+    try:
+        if message.size + len(text) <= READ_LIMIT:
+            message.write(text)
+        else:
+            # It may go to a disk, for which the other clients must not wait.
+            await asyncio.to_thread(message.write, text)
+    except StoreError as error:
+        log.error("proxy: deferring: %s", error)
+        return _NO_ROOM
+    return None

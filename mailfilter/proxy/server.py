@@ -12,6 +12,7 @@ from typing import Final, cast
 from mailfilter.config.settings import Proxy
 from mailfilter.filter import Filter
 from mailfilter.listening import BACKLOG, is_allowed, listen
+from mailfilter.proxy.delivered import DeliveredCopies
 from mailfilter.proxy.next_hop import GREETING, NextHop
 from mailfilter.proxy.protocol import LmtpSession, SmtpSession
 from mailfilter.proxy.relay import Relay
@@ -27,8 +28,8 @@ logging.getLogger("mail.log").setLevel(logging.ERROR)
 
 class ProxyServer:
     def __init__(self, filter_: Filter, settings: Proxy) -> None:
-        self._settings, self._limits = settings, filter_.settings.limits
-        self._relay = Relay(filter_, settings)
+        self._filter, self._delivered = filter_, DeliveredCopies()
+        self.reconfigure(settings)
         self._hostname = socket.gethostname()
         # By this, the proxy knows itself when it is its own next hop.
         self._ident = f"{GREETING} {os.urandom(6).hex()}"
@@ -37,6 +38,11 @@ class ProxyServer:
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._run, name="proxy", daemon=True)
         self.last_beat = time.monotonic()
+
+    def reconfigure(self, settings: Proxy) -> None:
+        """Take all but the address anew, and the Filter's limits, for the next connections."""
+        self._settings, self._limits = settings, self._filter.settings.limits
+        self._relay = Relay(self._filter, settings, self._delivered)
 
     def start(self) -> None:
         self._listener = listen(self._settings.listen, "proxy.listen")

@@ -1,7 +1,7 @@
 """SMTP's syntax: replies, paths, parameters and DATA. Pure."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Final, NamedTuple
 
 END_OF_DATA: Final = b"\r\n.\r\n"
@@ -89,21 +89,59 @@ def has_control(argument: str) -> bool:
     return _CONTROL.search(argument.replace("\t", " ").encode(errors="surrogateescape")) is not None
 
 
-def unstuffed(data: bytes) -> bytes:
-    """The message in DATA without its final dot line, with CRLF wherever a line ends."""
-    message = data.removeprefix(b".").replace(b"\r\n.", b"\r\n")
-    if _BARE_LF.search(message):
-        message = message.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-    return _CR_BEFORE_LONE_DOT.sub(b"\r\n", message) if b"\r." in message else message
+class DataReader:
+    """Takes DATA as it arrives, and gives the message, with CRLF wherever a line ends."""
+
+    def __init__(self) -> None:
+        # The last two bytes that were read, and up to two that may begin the final dot line.
+        self._recent = b"\r\n"
+        self._undecided = b""
+        self.size = 0
+        self.after: bytes | None = None
+        """What followed the final dot line, once that has come."""
+
+    def feed(self, chunk: bytes) -> bytes:
+        window = self._recent + chunk
+        if (found := window.find(END_OF_DATA)) >= 0:
+            end, self.after = found + 2, window[found + len(END_OF_DATA) :]
+        else:
+            end = max(len(window) - 2, 2)
+        self._recent, self.size = window[end - 2 :], self.size + end - 2
+        text = window[:end].replace(b"\r\n.", b"\r\n")[2:]
+        text = _with_sound_line_ends(self._undecided + text)
+        # What a CR near the end means depends on the bytes to come.
+        decided = text.rfind(b"\r") if text.endswith((b"\r", b"\r.")) else len(text)
+        self._undecided = text[decided:]
+        return text[:decided]
 
 
 def stuffed(message: bytes) -> bytes:
-    """Of a message that `unstuffed` gave. The final dot line is still to be sent."""
-    return b"." * message.startswith(b".") + message.replace(b"\r\n.", b"\r\n..")
+    """Of a message that a DataReader gave. The final dot line is still to be sent."""
+    return b"".join(stuffed_chunks([message]))
 
 
-def one_reply(replies: Sequence[Reply]) -> Reply:
-    """SMTP has one reply to DATA. A retry may duplicate some copies, which beats losing others."""
-    if len({reply.code // 100 for reply in replies}) == 1:
-        return replies[0]
-    return Reply.of(451, "4.3.0 Not every recipient's copy was accepted, please retry")
+def stuffed_chunks(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    starts_line = True
+    for chunk in filter(None, chunks):
+        yield b"." * (starts_line and chunk.startswith(b".")) + chunk.replace(b"\n.", b"\n..")
+        starts_line = chunk.endswith(b"\n")
+
+
+def one_reply(replies: Sequence[tuple[str, Reply]]) -> Reply:
+    """SMTP's answer for all recipients. A deferral comes first, as that copy may yet arrive."""
+    refused = [(address, reply) for address, reply in replies if not reply.ok]
+    if not refused:
+        return replies[0][1]
+    reply = min((reply for _, reply in refused), key=lambda reply: reply.code // 100)
+    if len(refused) == len(replies):
+        return reply
+    names = ", ".join(address for address, _ in refused)[:300]
+    # The sender's server will report the failure for every recipient.
+    note = f" (only for {names}; the other recipients have their copy)".encode(errors="replace")
+    return Reply(reply.code, (reply.lines[0][:150] + note,))
+
+
+def _with_sound_line_ends(text: bytes) -> bytes:
+    if _BARE_LF.search(text):
+        text = text.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+    return _CR_BEFORE_LONE_DOT.sub(b"\r\n", text) if b"\r." in text else text

@@ -5,6 +5,7 @@ import sqlite3
 import ssl
 import subprocess
 from contextlib import ExitStack, closing
+from itertools import cycle
 
 import dkim
 import pytest
@@ -12,7 +13,7 @@ from aiosmtpd.controller import Controller
 
 from demo.mail import make
 from demo.server import wait_for
-from mailfilter import Filter
+from mailfilter import Filter, in_flight
 from mailfilter.config.load import parse_settings
 from mailfilter.filter import Search, judging
 from mailfilter.listening import is_allowed
@@ -163,9 +164,8 @@ def test_pipelined_commands_after_a_message_are_not_lost(bench):
     assert [client.getreply()[0] for _ in range(8)] == [250, 250, 354, 250] * 2
 
 
-@pytest.mark.parametrize(("protocol", "codes"), [("lmtp", [250, 452, 550]), ("smtp", [451])])
-def test_the_client_hears_the_hop_s_replies(bench, protocol, codes):
-    client = bench.start(protocol, "lmtp")
+def test_the_client_hears_the_hop_s_replies(bench):
+    client = bench.start("lmtp", "lmtp")
     bench.hop.replies = {
         b"RCPT TO:<nobody": b"550 5.1.1 Who?",
         b".full": b"452 Full",
@@ -174,7 +174,7 @@ def test_the_client_hears_the_hop_s_replies(bench, protocol, codes):
     client.code("MAIL FROM:<a@b>")
     assert client.docmd("RCPT TO:<nobody@x>") == (550, b"5.1.1 Who?")
     assert (client.code("DATA"), client.code("RSET")) == (503, 250)
-    assert client.submit(make("ham", 100), ["fine@x", "full@x", "gone@x"]) == codes
+    assert client.submit(make("ham", 100), ["fine@x", "full@x", "gone@x"]) == [250, 452, 550]
     assert client.submit(make("ham", 101), ["gone@x"]) == [550]
 
 
@@ -223,20 +223,108 @@ def test_a_model_that_only_train_made_judges_its_user_s_mail(bench):
         assert bench.last.startswith(b"X-Spam-Flag") == is_flagged
 
 
+def send_as_a_mail_server_does(client, raw, recipients, tries):
+    """Each try is a transaction for those still waiting. Returns each one's last code."""
+    codes = dict.fromkeys(recipients, 400)
+    for _ in range(tries):
+        assert client.code("MAIL FROM:<a@b>") == 250
+        heard = {to: client.code(f"RCPT TO:<{to}>") for to in codes if codes[to] // 100 == 4}
+        if not (accepted := [to for to in heard if heard[to] == 250]):
+            break
+        assert client.code("DATA") == 354
+        client.send(raw + b".\r\n")
+        replies = [
+            client.getreply()[0] for _ in accepted[: None if client.protocol == "lmtp" else 1]
+        ]
+        codes |= heard | dict(zip(accepted, cycle(replies)))
+    return codes
+
+
 @PROTOCOLS
-def test_each_recipient_is_judged_by_their_own_model(bench, protocol):
-    client = bench.start(protocol, "lmtp", more=TWO_USERS)
+@pytest.mark.parametrize("hop_protocol", ["smtp", "lmtp"])
+def test_each_recipient_is_judged_by_their_own_model(bench, protocol, hop_protocol):
+    client = bench.start(protocol, hop_protocol, more=TWO_USERS)
     teach_basics(bench.filter, user="ann")
-    recipients = ["Ann+shop@Example.Test", "bob@example.test", "other@example.test"]
-    assert set(client.submit(make("spam", 100), recipients)) == {250}
-    flagged = {
-        to.decode(): b"X-Spam-Flag" in raw for all_to, raw in bench.hop.deliveries for to in all_to
-    }
-    assert flagged == dict(zip(recipients, [True, False, True], strict=True))
+    recipients = ["Ann+shop@Example.Test", "bob@example.test", "ann@example.test", "other@x"]
+    codes = send_as_a_mail_server_does(client, make("spam", 100), recipients, 4)
+    assert set(codes.values()) == {250}
+    flagged = [
+        (to.decode(), b"X-Spam-Flag" in raw)
+        for all_to, raw in bench.hop.deliveries
+        for to in all_to
+    ]
+    assert sorted(flagged) == sorted(zip(recipients, [True, False, True, True], strict=True))
+    assert len(bench.hop.deliveries) == (4 if (protocol, hop_protocol) == ("smtp", "lmtp") else 3)
+
+
+@PROTOCOLS
+@pytest.mark.parametrize("refusal", [452, 552])
+@pytest.mark.parametrize(("hop_protocol", "users"), [("lmtp", ""), ("smtp", TWO_USERS)], ids=[1, 2])
+def test_one_recipient_s_refusal_gives_no_other_a_second_copy(
+    bench, protocol, refusal, hop_protocol, users
+):
+    client = bench.start(protocol, hop_protocol, more=users)
+    bench.hop.replies = {b".bob": b"%d 4.2.2 Over quota" % refusal}
+    ann, bob = "ann@example.test", "bob@example.test"
+    codes = send_as_a_mail_server_does(client, make("ham", 100), [ann, bob], 5)
+    shares_reply = protocol == hop_protocol == "smtp"
+    assert codes == {ann: refusal if shares_reply else 250, bob: refusal}
+    assert sum(ann.encode() in all_to for all_to, _ in bench.hop.deliveries) == 1
+
+
+def test_a_retry_reaches_only_those_without_a_copy_and_other_mail_is_no_retry(bench):
+    client = bench.start(more=TWO_USERS)
+    both, raw = ["ann@example.test", "bob@example.test"], make("ham", 100) + b"more\r\n" * 99_000
+
+    def reached(raw, code, recipients=both):
+        bench.hop.deliveries.clear()
+        assert client.submit(raw, recipients) == [code]
+        return [to[:3] for all_to, _ in bench.hop.deliveries for to in all_to]
+
     bench.hop.replies = {b".bob": b"452 Full"}
-    assert client.submit(make("ham", 100), recipients) == (
-        [250, 452, 250] if protocol == "lmtp" else [451]
-    )
+    assert reached(b"Received: first try\r\n" + raw, 452) == [b"ann", b"bob"]
+    assert reached(b"Received: second try\r\n" + raw, 452) == [b"bob"]
+    assert reached(raw + b"postscript\r\n", 452) == [b"ann", b"bob"]
+    assert reached(raw + b"postscript\r\n", 250, both[:1]) == []
+    bench.hop.replies = {}
+    assert reached(raw, 250) == [b"bob"]
+    assert reached(raw, 250) == [b"ann", b"bob"]
+
+
+def test_an_lmtp_client_hears_of_one_copy_while_the_next_is_stuck(bench):
+    client = bench.start("lmtp", "lmtp", more=TWO_USERS)
+    bench.hop.replies = {b".bob": None}
+    client.send(b"MAIL FROM:<a@b>\r\nRCPT TO:<ann@example.test>\r\nRCPT TO:<bob@example.test>\r\n")
+    client.send(b"DATA\r\n" + make("ham", 100) + b".\r\n")
+    assert [client.getreply()[0] for _ in range(5)] == [250, 250, 250, 354, 250]
+    client.close()
+
+
+def test_large_mail_passes_whole_while_a_stalled_client_holds_all_the_memory(bench, monkeypatch):
+    monkeypatch.setattr(in_flight, "shared", allowance := in_flight.Allowance(1_000_000))
+    client, stalled = bench.start("lmtp", "lmtp", more=TWO_USERS), bench.client()
+    stalled.send(b"MAIL FROM:<a@b>\r\nRCPT TO:<c@d>\r\nDATA\r\n" + b"x" * 3_000_000)
+    wait_for(lambda: allowance.left < 600_000)
+    padding = b"X-Padding: 1\r\n" * 50_000
+    rest = make("ham", 100) + b"".join(b".%d\r\n" % number for number in range(200_000))
+    recipients = ["ann@example.test", "bob@example.test"]
+    assert client.submit(padding + FORGED + rest, recipients) == [250, 250]
+    assert [without_verdict(raw) == padding + rest for _, raw in bench.hop.deliveries] == [True] * 2
+    stalled.close()
+    wait_for(lambda: allowance.left == 1_000_000)
+
+
+@PROTOCOLS
+def test_with_no_room_in_memory_or_on_disk_only_large_mail_is_deferred(
+    bench, protocol, monkeypatch, caplog
+):
+    monkeypatch.setattr(in_flight, "shared", in_flight.Allowance(0))
+    monkeypatch.setattr(in_flight.tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b"))  # noqa: SIM115
+    client = bench.start(protocol)
+    assert set(client.submit(b"line\r\n" * 200_000, ["a@x", "b@x"])) == {452}
+    assert "No space left" in caplog.text
+    assert client.submit(make("ham", 100)) == [250]
+    assert len(bench.hop.deliveries) == 1
 
 
 def test_rejection_is_opt_in_has_its_own_threshold_and_never_bounces(bench):
