@@ -1,0 +1,1 @@
+"""The milter protocol, by which Postfix shows a filter each message before it accepts it."""
