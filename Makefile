@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SERVERS := dovecot-imapd dovecot-lmtpd dovecot-sieve openssl postfix procmail spamc systemd time
+SERVERS := dovecot-imapd dovecot-lmtpd dovecot-sieve opendkim openssl postfix procmail spamc systemd time
 # apt will not install Cyrus beside Dovecot, so it is unpacked into .venv instead.
 UNPACKED_SERVERS := cyrus-common cyrus-imapd
 

@@ -9,15 +9,17 @@ from benchmarks import (
     commands,
     delivery,
     disguises,
+    in_flight,
     longevity,
     mailbox,
+    milter,
     real_mail,
     steadiness,
     toolkit,
 )
 from benchmarks.corpus import Corpus
 
-SPEED = commands.BENCHMARKS | delivery.BENCHMARKS | mailbox.BENCHMARKS
+SPEED = commands.BENCHMARKS | delivery.BENCHMARKS | milter.BENCHMARKS | mailbox.BENCHMARKS
 OTHERS = (
     accuracy.BENCHMARKS
     | ablation.BENCHMARKS
@@ -25,6 +27,7 @@ OTHERS = (
     | disguises.BENCHMARKS
     | toolkit.BENCHMARKS
     | real_mail.BENCHMARKS
+    | in_flight.BENCHMARKS
     | longevity.BENCHMARKS
 )
 

@@ -47,6 +47,7 @@ def test_every_setting_is_documented_and_in_the_example():
         settings.Account,
         settings.Proxy,
         settings.Spamd,
+        settings.Milter,
         settings.Limits,
     )
     reachable = {

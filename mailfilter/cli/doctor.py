@@ -57,8 +57,8 @@ def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callab
     yield "authentication", partial(_authentication, settings)
     for account in settings.account:
         yield f"account {account.name}", partial(_account, settings, account)
-    for key, listener in (("proxy", settings.proxy), ("spamd", settings.spamd)):
-        if listener:
+    for key in ("proxy", "spamd", "milter"):
+        if listener := getattr(settings, key):
             yield key, partial(_listener, listener.listen, f"{key}.listen", settings.state_dir)
     if settings.proxy:
         yield "next hop", partial(_next_hop, settings.proxy, settings.limits.next_hop_seconds)

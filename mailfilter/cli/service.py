@@ -56,7 +56,9 @@ def install(scope: str | None, unit_dir: Path | None, no_start: bool) -> None:
     """
     system = _is_system(scope)
     config, settings = common.config_path(), common.settings()
-    if config is None or not (settings.account or settings.proxy or settings.spamd):
+    if config is None or not (
+        settings.account or settings.proxy or settings.spamd or settings.milter
+    ):
         raise ConfigError("there is nothing to run yet: start with `mailfilter init`")
     obstacles = _obstacles(config, settings) if system else []
     if obstacles and not no_start:

@@ -31,7 +31,7 @@ def status(as_json: bool) -> None:
         names = [account.user for account in settings.account] + filter_.records.users()
         if named := common.named_user():
             names = [named]
-        elif settings.proxy or settings.spamd or not settings.account:
+        elif settings.proxy or settings.spamd or settings.milter or not settings.account:
             names.append(DEFAULT_USER)
         users = {name: _user_status(filter_, name) for name in dict.fromkeys(names)}
     assert settings.state_dir is not None

@@ -18,7 +18,8 @@ from mailfilter.errors import ConfigError
 def decode(values: dict[str, Any], folder: Path) -> Settings:
     """Relative paths start at `folder`."""
     # An endpoint's form depends on its table, of which msgspec tells a hook nothing.
-    for table, key in (("proxy", "listen"), ("proxy", "next_hop"), ("spamd", "listen")):
+    listeners = ((table, "listen") for table in ("proxy", "spamd", "milter"))
+    for table, key in (*listeners, ("proxy", "next_hop")):
         if isinstance(given := values.get(table), dict) and key in given:
             given[key] = _endpoint(str(given[key]), table, key, folder)
     try:
@@ -43,13 +44,13 @@ def _own_type(folder: Path, kind: type, value: object) -> object:
 def _endpoint(value: str, table: str, key: str, folder: Path) -> Endpoint:
     protocol, _, address = value.rpartition("://")
     protocol = protocol or table
-    if protocol in (("spamd",) if table == "spamd" else ("smtp", "lmtp")) and "\0" not in value:
+    if protocol in (("smtp", "lmtp") if table == "proxy" else (table,)) and "\0" not in value:
         if address.startswith(("/", "./", "unix:")):
             return Endpoint(protocol, path=str(folder / address.removeprefix("unix:")))
         with suppress(ValueError):
             url = urlsplit(f"//{address}")
             if url.hostname and url.port and not url.username and url.path in ("", "/"):
                 return Endpoint(protocol, url.hostname, url.port)
-    prefix, others = ("", "") if table == "spamd" else ("smtp://", ", or the same with lmtp://")
+    prefix, others = ("", "") if table != "proxy" else ("smtp://", ", or the same with lmtp://")
     forms = f'"{prefix}127.0.0.1:10025" or "{prefix}/path/to/socket"{others}'
     raise ConfigError(f"{table}.{key} must look like {forms}")

@@ -14,6 +14,7 @@ from mailfilter.config.settings import (
     DEFAULT_USER,
     SYSTEM_CONFIG,
     Account,
+    Milter,
     Proxy,
     Settings,
     Spamd,
@@ -88,6 +89,9 @@ def _completed(settings: Settings, path: Path | None) -> Settings:
         _check_proxy(settings.proxy)
     if settings.spamd:
         _check_listener(settings.spamd, "spamd")
+    if settings.milter:
+        _check_listener(settings.milter, "milter")
+        _check_reject_score(settings.milter.reject_score, "milter")
     return replace(
         settings,
         state_dir=settings.state_dir or default_state_dir(path),
@@ -163,7 +167,7 @@ def _senders(entries: tuple[str, ...], key: str) -> tuple[str, ...]:
     return cleaned
 
 
-def _check_listener(listener: Proxy | Spamd, where: str) -> None:
+def _check_listener(listener: Proxy | Spamd | Milter, where: str) -> None:
     for network in listener.allowed_networks:
         try:
             ipaddress.ip_network(network, strict=False)
@@ -183,13 +187,16 @@ def _check_proxy(proxy: Proxy) -> None:
         raise ConfigError("proxy.next_hop is the same as proxy.listen, so mail would loop")
     if any(network.endswith("/0") for network in proxy.allowed_networks):
         raise ConfigError("proxy.allowed_networks allows everyone, which would make an open relay")
-    if proxy.reject_score is not None:
-        if proxy.reject_score < MIN_REJECT_SCORE:
-            raise ConfigError(
-                f"proxy.reject_score must be at least {MIN_REJECT_SCORE}; spam starts at 5"
-            )
-        if proxy.listen.protocol == "lmtp":
-            raise ConfigError(
-                "proxy.reject_score is for before-queue SMTP only: on LMTP a refusal bounces to"
-                " forged senders"
-            )
+    _check_reject_score(proxy.reject_score, "proxy")
+    if proxy.reject_score is not None and proxy.listen.protocol == "lmtp":
+        raise ConfigError(
+            "proxy.reject_score is for before-queue SMTP only: on LMTP a refusal bounces to"
+            " forged senders"
+        )
+
+
+def _check_reject_score(score: float | None, where: str) -> None:
+    if score is not None and score < MIN_REJECT_SCORE:
+        raise ConfigError(
+            f"{where}.reject_score must be at least {MIN_REJECT_SCORE}; spam starts at 5"
+        )

@@ -102,6 +102,13 @@ class Spamd(Struct, frozen=True, forbid_unknown_fields=True):
     allowed_networks: tuple[Text, ...] = ()
 
 
+class Milter(Struct, frozen=True, forbid_unknown_fields=True):
+    listen: Endpoint = Endpoint("milter", "127.0.0.1", 7831)
+    allowed_networks: tuple[Text, ...] = ()
+    tag_subject: bool = False
+    reject_score: Amount | None = None
+
+
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     message_bytes: Count = 50 * 1024 * 1024
     connections: Count = 100
@@ -116,6 +123,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     account: tuple[Account, ...] = ()
     proxy: Proxy | None = None
     spamd: Spamd | None = None
+    milter: Milter | None = None
     limits: Limits = Limits()
 
     def accounts_of(self, user: str) -> list[Account]:

@@ -76,7 +76,7 @@ class Workers:
         try:
             self._filter.maintenance.load_and_save()
         except StoreError as error:
-            if not (self.settings.proxy or self.settings.spamd):
+            if not (self.settings.proxy or self.settings.spamd or self.settings.milter):
                 raise
             log.error("%s; mail will pass untagged until that is mended", error)
 
@@ -91,6 +91,10 @@ class Workers:
             from mailfilter.spamd.server import SpamdServer
 
             workers["spamd"] = SpamdServer(self._filter, self.settings.spamd)
+        if self.settings.milter:
+            from mailfilter.milter.server import MilterServer
+
+            workers["milter"] = MilterServer(self._filter, self.settings.milter)
         if self.settings.account:
             from mailfilter.imap.watcher import Watcher
 
@@ -142,11 +146,13 @@ def feed_watchdog(workers: Workers) -> None:
 
 def _checked_settings(config: Path | None, *, starting: bool) -> Settings:
     settings = load_settings(config)
-    parts = len(settings.account) + bool(settings.proxy) + bool(settings.spamd)
+    parts = len(settings.account) + sum(
+        map(bool, (settings.proxy, settings.spamd, settings.milter))
+    )
     if not parts:
         raise ConfigError(
-            "there is nothing to run: add an account with `mailfilter init`, or a [proxy] or"
-            " [spamd] table"
+            "there is nothing to run: add an account with `mailfilter init`, or a [proxy],"
+            " [milter] or [spamd] table"
         )
     # At the start, one account's missing file must not keep the other parts down.
     for account in settings.account if parts == 1 or not starting else ():

@@ -108,7 +108,8 @@ def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Fi
     else:
         top = [organisation(r.server) for r in route.reports[:1] if route.fits(r, Place.BESIDE)]
         named = [r for r in route.reports if organisation(r.server) in top]
-        credible = [r for r in named if route.place(r) is Place.ABOVE]
+        # The milter's inference holds only on a server that is known to write results.
+        credible = [r for r in named if route.place(r) is Place.ABOVE and not route.is_inferred]
     sender = organisation(digest.sender_domain)
     believed = _believed(credible, route, sender)
     # A forged failure harms only the forger. But what stands above the border has the last word.
@@ -135,6 +136,7 @@ class _Route:
         outside = (number for number, hop in enumerate(self._hops) if hop.is_from_outside)
         self._border = next(outside, None)
         self.receiver = "" if self._border is None else _owner(self._hops[self._border])
+        self.is_inferred = self._border is not None and self._hops[self._border].is_inferred
 
     def place(self, report: Report) -> Place:
         if self._border is None:

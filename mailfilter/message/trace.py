@@ -12,6 +12,8 @@ TRACE_CHARS: Final = 8000
 
 # Microsoft's servers alone leave out their name.
 UNNAMED_SERVER: Final = "outlook.com"
+# After the receiver in a Received line that the milter wrote, since it is not shown the real one.
+BY_MILTER: Final = "(milter)"
 
 _RECEIVER: Final = re.compile(r"(?<!\S)(?<!from )by\s++([\w.-]++)")
 _IP_ADDRESS: Final = re.compile(
@@ -28,6 +30,8 @@ _ASSIGNMENT: Final = re.compile(r"(?<!\S)([\w.-]++)(?:/\d++)? ?= ?(\S*+)")
 class Hop(NamedTuple):
     receiver: str
     is_from_outside: bool
+    is_inferred: bool = False
+    """From outside, and placed among the results by the milter."""
 
 
 class Result(NamedTuple):
@@ -45,7 +49,7 @@ class Report(NamedTuple):
 
 
 def write_trace(headers: Iterable[tuple[str, str]]) -> str:
-    """A line for each: `inside HOST`, `outside HOST` or `results VALUE`."""
+    """A line for each: `inside HOST`, `outside HOST`, `inferred HOST` or `results VALUE`."""
     lines, hops, reports = [], 0, 0
     for name, value in headers:
         if name == "received" and (hops := hops + 1) <= MAX_HOPS:
@@ -63,7 +67,7 @@ def read_trace(trace: str) -> tuple[list[Hop], list[Report]]:
         if kind == "results":
             reports.append(_report(value, len(hops)))
         else:
-            hops.append(Hop(value, kind == "outside"))
+            hops.append(Hop(value, kind != "inside", kind == "inferred"))
     return hops, reports
 
 
@@ -77,7 +81,8 @@ def _hop_line(received: str) -> str:
         is_inside = all(map(_PRIVATE.match, addresses))
     else:
         is_inside = "with lmtp" in received or "with local" in received
-    return f"{'inside' if is_inside else 'outside'} {by[1][-100:] if by else ''}"
+    outside = "inferred" if by and received[by.end() :].strip() == BY_MILTER else "outside"
+    return f"{'inside' if is_inside else outside} {by[1][-100:] if by else ''}"
 
 
 def _without_comments(value: str) -> str:

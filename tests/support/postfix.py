@@ -25,6 +25,7 @@ alias_database =
 smtpd_peername_lookup = no
 smtp_dns_support_level = disabled
 in_flow_delay = 0
+smtpd_authorized_xclient_hosts = 127.0.0.2
 virtual_mailbox_domains = example.test
 virtual_transport = lmtp:inet:[127.0.0.1]:{lmtp_port}
 default_transport = discard
@@ -53,9 +54,9 @@ postlog unix-dgram n - n - 1 postlogd
 
 
 class Postfix:
-    """`place` is lmtp, after-queue or before-queue."""
+    """`place` is lmtp, milter, after-queue or before-queue. `milters` are there already."""
 
-    def __init__(self, place, dovecot):
+    def __init__(self, place, dovecot, milters="", more=""):
         self.folder = Path(tempfile.mkdtemp(prefix="postfix"))
         self.folder.chmod(0o755)
         self.port, filter_port, self.return_port = free_port(), free_port(), free_port()
@@ -66,9 +67,14 @@ class Postfix:
         snippet = snippet.replace(":10025", f":{filter_port}").replace(
             ":10026", f":{self.return_port}"
         )
+        snippet = snippet.replace(":7831", f":{filter_port}")
         main = _MAIN.format(folder=self.folder, lmtp_port=dovecot.lmtp_port)
-        master = "smtp inet n - n - - smtpd\n" if place == "lmtp" else snippet
-        (self.folder / "etc/main.cf").write_text(main + snippet * (place == "lmtp"))
+        main += f"{more}\n"
+        main += f"smtpd_milters = {milters}\n" * (place != "milter")
+        in_main = place in ("lmtp", "milter")
+        master = "smtp inet n - n - - smtpd\n" if in_main else snippet
+        snippet = snippet.replace("smtpd_milters =", f"smtpd_milters = {milters}")
+        (self.folder / "etc/main.cf").write_text(main + snippet * in_main)
         (self.folder / "etc/master.cf").write_text(
             master.replace("smtp inet", f"127.0.0.1:{self.port} inet") + _SERVICES
         )
@@ -91,11 +97,17 @@ class Postfix:
         self._run("postfix", "abort")
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def connect(self):
-        return smtplib.SMTP("127.0.0.1", self.port, "client.example", timeout=120)
+    def connect(self, posing_as=None):
+        """`posing_as` is XCLIENT's attributes, such as an outside address or a login."""
+        # Postfix takes a client on its own interface for local, whatever XCLIENT says.
+        source = ("127.0.0.2", 0) if posing_as else None
+        client = smtplib.SMTP("127.0.0.1", self.port, "client.example", 120, source)
+        if posing_as:
+            assert client.docmd("XCLIENT", posing_as)[0] == 220
+        return client
 
-    def send(self, raw, recipient, sender="sender@example.org", **options):
-        with self.connect() as client:
+    def send(self, raw, recipient, sender="sender@example.org", posing_as=None, **options):
+        with self.connect(posing_as) as client:
             return client.sendmail(sender, recipient, raw, **options)
 
     def flush(self):
