@@ -10,8 +10,10 @@ from benchmarks import (
     delivery,
     disguises,
     first_weeks,
+    in_flight,
     longevity,
     mailbox,
+    milter,
     operating,
     real_mail,
     steadiness,
@@ -20,7 +22,7 @@ from benchmarks import (
 )
 from benchmarks.corpus import Corpus
 
-SPEED = commands.BENCHMARKS | delivery.BENCHMARKS | mailbox.BENCHMARKS
+SPEED = commands.BENCHMARKS | delivery.BENCHMARKS | milter.BENCHMARKS | mailbox.BENCHMARKS
 OTHERS = (
     accuracy.BENCHMARKS
     | first_weeks.BENCHMARKS
@@ -29,6 +31,7 @@ OTHERS = (
     | disguises.BENCHMARKS
     | toolkit.BENCHMARKS
     | real_mail.BENCHMARKS
+    | in_flight.BENCHMARKS
     | longevity.BENCHMARKS
     | operating.BENCHMARKS
     | whole_server.BENCHMARKS

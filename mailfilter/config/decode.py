@@ -15,7 +15,12 @@ from mailfilter.config.settings import Command, Endpoint, Settings, Text
 from mailfilter.errors import ConfigError
 
 # By table. One that has only one needs no prefix.
-_PROTOCOLS: Final = {"proxy": ("smtp", "lmtp"), "spamd": ("spamd",), "metrics": ("http",)}
+_PROTOCOLS: Final = {
+    "proxy": ("smtp", "lmtp"),
+    "spamd": ("spamd",),
+    "milter": ("milter",),
+    "metrics": ("http",),
+}
 
 
 def decode(values: dict[str, Any], folder: Path) -> Settings:

@@ -138,6 +138,13 @@ class Metrics(Struct, frozen=True, forbid_unknown_fields=True):
     allowed_networks: tuple[Text, ...] = ()
 
 
+class Milter(Struct, frozen=True, forbid_unknown_fields=True):
+    listen: Endpoint = Endpoint("milter", "127.0.0.1", 7831)
+    allowed_networks: tuple[Text, ...] = ()
+    tag_subject: bool = False
+    reject_score: Amount | None = None
+
+
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     message_bytes: Count = 50 * 1024 * 1024
     connections: Count = 100
@@ -153,6 +160,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     server: Server | None = None
     proxy: Proxy | None = None
     spamd: Spamd | None = None
+    milter: Milter | None = None
     limits: Limits = Limits()
     metrics: Metrics | None = None
 
@@ -162,13 +170,17 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         return [*self.account, *([self.server] if self.server else [])]
 
     @property
-    def listeners(self) -> dict[str, Proxy | Spamd]:
+    def listeners(self) -> dict[str, Proxy | Spamd | Milter]:
         """The tables through which mail comes to be judged, by name."""
-        tables: dict[str, Proxy | Spamd | None] = {"proxy": self.proxy, "spamd": self.spamd}
+        tables: dict[str, Proxy | Spamd | Milter | None] = {
+            "proxy": self.proxy,
+            "spamd": self.spamd,
+            "milter": self.milter,
+        }
         return {name: table for name, table in tables.items() if table}
 
     @property
-    def sockets(self) -> dict[str, Proxy | Spamd | Metrics]:
+    def sockets(self) -> dict[str, Proxy | Spamd | Milter | Metrics]:
         """Every table that has a `listen`."""
         return {**self.listeners, **({"metrics": self.metrics} if self.metrics else {})}
 

@@ -27,6 +27,8 @@ class Probe(NamedTuple):
 LISTENERS: Final = {
     "proxy": Probe(b"", rb"220 .*mailfilter|421 4\.7\.1"),
     "spamd": Probe(b"PING SPAMC/1.5\r\n\r\n", rb"SPAMD/\S+ (0 PONG|77 )"),
+    # An offer of protocol version 6, and the answer to it.
+    "milter": Probe(b"\0\0\0\rO\0\0\0\6\0\0\1\xff\0\0\0\0", rb"(?s)....O"),
     "metrics": Probe(b"HEAD /metrics HTTP/1.0\r\n\r\n", rb"HTTP/\S+ (200|403) "),
 }
 """By the table of the settings that turns each on."""

@@ -81,8 +81,8 @@ def _checked_settings(config: Path | None, *, starting: bool) -> Settings:
     parts = len(settings.logins) + len(settings.listeners)
     if config is None or not parts:
         raise ConfigError(
-            "there is nothing to run: add an account with `mailfilter init`, or a [proxy] or"
-            " [spamd] table"
+            "there is nothing to run: add an account with `mailfilter init`, or a [proxy],"
+            " [milter] or [spamd] table"
         )
     check_private(config, settings)
     # At the start, one account's missing file must not keep the other parts down.

@@ -152,6 +152,10 @@ class Workers:
             from mailfilter.proxy.server import ProxyServer
 
             return ProxyServer(self._filter, table)
+        if name == "milter":
+            from mailfilter.milter.server import MilterServer
+
+            return MilterServer(self._filter, table)
         if name == "metrics":
             from mailfilter.daemon.metrics_server import MetricsServer
 
