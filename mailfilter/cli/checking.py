@@ -106,7 +106,7 @@ def _findings(filter_: Filter) -> tuple[int, list[str]]:
 def _probes(filter_: Filter) -> Iterator[tuple[str, Callable[[], str]]]:
     settings = filter_.settings
     for key, table in settings.sockets.items():
-        yield key, partial(probes.probe_listener, key, table.listen)
+        yield key, partial(probes.probe_listener, key, table)
     if settings.proxy:
         seconds = min(settings.limits.next_hop_seconds, probes.PROBE_SECONDS)
         yield "next hop", partial(probes.probe_next_hop, settings.proxy, seconds)

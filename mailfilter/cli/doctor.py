@@ -9,7 +9,7 @@ import click
 
 from mailfilter.cli import checking, common, references, service
 from mailfilter.config.load import load_settings
-from mailfilter.config.settings import DEFAULT_USER, Account, Endpoint, Settings
+from mailfilter.config.settings import DEFAULT_USER, Account, Settings, Socket
 from mailfilter.daemon import probes
 from mailfilter.daemon.lock_and_status import has_run, running_daemon
 from mailfilter.errors import ConfigError, MailfilterError, ServerError, StoreError
@@ -69,7 +69,7 @@ def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callab
         yield "server", partial(_server, settings)
     yield "daemon", partial(_daemon, settings, path)
     for key, table in settings.sockets.items():
-        yield key, partial(_listener, key, table.listen, settings.state_dir)
+        yield key, partial(_listener, key, table, settings.state_dir)
     if proxy := settings.proxy:
         yield "next hop", partial(probes.probe_next_hop, proxy, settings.limits.next_hop_seconds)
 
@@ -164,9 +164,10 @@ def _should_run(settings: Settings, config: Path | None) -> bool:
     return bool(settings.logins and is_set_up)
 
 
-def _listener(key: str, endpoint: Endpoint, state_dir: Path) -> str:
+def _listener(key: str, table: Socket, state_dir: Path) -> str:
+    endpoint = table.listen
     if running_daemon(state_dir) is not None:
-        return probes.probe_listener(key, endpoint)
+        return probes.probe_listener(key, table)
     # Under systemd, a socket's folder exists only while the service runs.
     if not endpoint.path:
         listen(endpoint, f"{key}.listen").close()

@@ -14,12 +14,10 @@ from mailfilter.config.settings import (
     DEFAULT_USER,
     SYSTEM_CONFIG,
     Account,
-    Metrics,
-    Milter,
     Proxy,
     Server,
     Settings,
-    Spamd,
+    Socket,
     default_state_dir,
     user_config,
 )
@@ -92,15 +90,11 @@ def _completed(settings: Settings, path: Path | None) -> Settings:
     for key, limit in asdict(settings.limits).items():
         if not limit:
             raise ConfigError(f"limits.{key} must be more than 0")
+    for name, table in settings.sockets.items():
+        _check_listener(table, name)
     if settings.proxy:
-        _check_listener(settings.proxy, "proxy")
         _check_proxy(settings.proxy)
-    if settings.spamd:
-        _check_listener(settings.spamd, "spamd")
-    if settings.metrics:
-        _check_listener(settings.metrics, "metrics")
     if settings.milter:
-        _check_listener(settings.milter, "milter")
         _check_reject_score(settings.milter.reject_score, "milter")
     return replace(
         settings,
@@ -201,7 +195,7 @@ def _senders(entries: tuple[str, ...], key: str) -> tuple[str, ...]:
     return cleaned
 
 
-def _check_listener(listener: Proxy | Spamd | Milter | Metrics, where: str) -> None:
+def _check_listener(listener: Socket, where: str) -> None:
     for network in listener.allowed_networks:
         try:
             ipaddress.ip_network(network, strict=False)

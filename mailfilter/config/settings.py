@@ -145,6 +145,9 @@ class Milter(Struct, frozen=True, forbid_unknown_fields=True):
     reject_score: Amount | None = None
 
 
+Socket = Proxy | Spamd | Milter | Metrics
+
+
 class Limits(Struct, frozen=True, forbid_unknown_fields=True):
     message_bytes: Count = 50 * 1024 * 1024
     connections: Count = 100
@@ -180,7 +183,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         return {name: table for name, table in tables.items() if table}
 
     @property
-    def sockets(self) -> dict[str, Proxy | Spamd | Milter | Metrics]:
+    def sockets(self) -> dict[str, Socket]:
         """Every table that has a `listen`."""
         return {**self.listeners, **({"metrics": self.metrics} if self.metrics else {})}
 

@@ -9,8 +9,9 @@ import re
 import socket
 from typing import Final, NamedTuple
 
-from mailfilter.config.settings import Endpoint, Proxy
+from mailfilter.config.settings import Endpoint, Proxy, Socket
 from mailfilter.errors import ServerError
+from mailfilter.listening import is_allowed
 
 # Monitors commonly give up on a check after ten.
 PROBE_SECONDS: Final = 4.0
@@ -21,25 +22,28 @@ class Probe(NamedTuple):
 
     request: bytes
     reply: bytes
-    """A pattern. Turning this machine away, as `allowed_networks` may ask, is working too."""
+    """A pattern."""
 
 
 LISTENERS: Final = {
-    "proxy": Probe(b"", rb"220 .*mailfilter|421 4\.7\.1"),
-    "spamd": Probe(b"PING SPAMC/1.5\r\n\r\n", rb"SPAMD/\S+ (0 PONG|77 )"),
+    "proxy": Probe(b"", rb"220 .*mailfilter"),
+    "spamd": Probe(b"PING SPAMC/1.5\r\n\r\n", rb"SPAMD/\S+ 0 PONG"),
     # An offer of protocol version 6, and the answer to it.
     "milter": Probe(b"\0\0\0\rO\0\0\0\6\0\0\1\xff\0\0\0\0", rb"(?s)....O"),
-    "metrics": Probe(b"HEAD /metrics HTTP/1.0\r\n\r\n", rb"HTTP/\S+ (200|403) "),
+    "metrics": Probe(b"HEAD /metrics HTTP/1.0\r\n\r\n", rb"HTTP/\S+ 200 "),
 }
 """By the table of the settings that turns each on."""
 
 _LOOPBACK_OF: Final = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def probe_listener(key: str, endpoint: Endpoint) -> str:
-    request, pattern = LISTENERS[key]
+def probe_listener(key: str, table: Socket) -> str:
+    (request, pattern), endpoint = LISTENERS[key], table.listen
     try:
         with _connect(endpoint) as connection:
+            # It would turn this machine away, as the settings ask.
+            if not is_allowed(connection.getsockname(), table.allowed_networks):
+                return f"listening on {endpoint}, but not for this machine"
             connection.sendall(request)
             reply = connection.recv(200)
     except TimeoutError:

@@ -54,7 +54,7 @@ def test_only_the_allowed_are_served_and_strangers_cannot_crowd_them_out(site):
     port = free_port()
     with serving(site, f"127.0.0.1:{port}", ONLY_ANOTHER) as (filter_, server):
         assert (status_of(port, "/metrics"), status_of(port, "/", "127.0.0.2")) == (403, 404)
-        assert probes.probe_listener("metrics", filter_.settings.metrics.listen)
+        assert probes.probe_listener("metrics", filter_.settings.metrics)
         idle = [socket.create_connection(("127.0.0.1", port)) for _ in range(MAX_CONNECTIONS + 1)]
         assert status_of(port, "/metrics", "127.0.0.2") == 200
         for connection in idle:
@@ -69,7 +69,7 @@ def test_the_settings(site):
     with pytest.raises(ConfigError, match=r"metrics\.allowed_networks"):
         load_settings(site.config)
     with serving(site, site.folder / "socket") as (filter_, _):
-        assert probes.probe_listener("metrics", filter_.settings.metrics.listen)
+        assert probes.probe_listener("metrics", filter_.settings.metrics)
 
 
 def test_what_is_counted_is_what_came_after_the_start_by_any_process(trained):
