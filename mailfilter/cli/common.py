@@ -81,19 +81,25 @@ def settings() -> Settings:
 
 
 def named_user() -> str | None:
-    name: str | None = click.get_current_context().meta.get("user")
-    if name is None:
-        return None
-    check_name(name, "--user")
-    # `init` may be about to make the file.
-    path = config_path()
-    return user_called(settings(), name) if "@" in name and path and path.exists() else name
+    meta = click.get_current_context().meta
+    name: str | None = meta.get("user")
+    if name is not None and meta.get("checked user") != name:
+        check_name(name, "--user")
+        # `init` may be about to make the file.
+        if "@" in name and (path := config_path()) and path.exists():
+            name = user_called(settings(), name)
+        meta["user"] = meta["checked user"] = name
+    return name
 
 
 def user_called(settings: Settings, name: str) -> str:
-    """A server's users are named by address, whatever its letter case or tag."""
-    is_accounts = any(account.user == name for account in settings.account)
-    return name if is_accounts or "@" not in name else unclaimed_address(settings, name) or name
+    """A server's users go by any of their addresses, whatever its letter case or tag."""
+    from mailfilter.filter import Filter
+
+    if "@" not in name or not unclaimed_address(settings, name):
+        return name
+    with Filter(settings, lock_seconds=1) as filter_:
+        return filter_.user_for(name)
 
 
 def no_such_user(filter_: "Filter", name: str) -> str:

@@ -5,14 +5,14 @@ Contract: an entry number or a Message-ID never gives one user's mail to another
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Final, NamedTuple
 
 import click
 
 from mailfilter.cli import common
-from mailfilter.config.settings import DEFAULT_USER
-from mailfilter.errors import InputError
+from mailfilter.config.settings import DEFAULT_USER, Account
+from mailfilter.errors import ConfigError, InputError
 from mailfilter.filter import Entry, Filter, Mention, Search
 from mailfilter.message.digest import Digest
 from mailfilter.message.pasted import bare_message_id
@@ -44,11 +44,25 @@ def whose(filter_: Filter) -> str:
     if named := common.named_user():
         return named
     users = filter_.users.names()
-    if DEFAULT_USER in users or not filter_.accounts():
+    if (DEFAULT_USER in users and not filter_.settings.server) or not filter_.accounts():
         return DEFAULT_USER
     if len(users) > 1:
         raise InputError(f"say whose mail you mean with --user: {some(users)}")
     return users[0]
+
+
+def accounts(filter_: Filter, name: str | None, users: Collection[str] = ()) -> list[Account]:
+    """Those that --account and --user leave, and that belong to `users` if any are given."""
+    named = common.named_user()
+    found = [
+        account
+        for account in filter_.accounts()
+        if name in (None, account.name) and named in (None, account.user)
+        if not users or account.user in users
+    ]
+    if name and not found:
+        raise ConfigError("the settings have no such account")
+    return found
 
 
 def some(names: Sequence[str]) -> str:

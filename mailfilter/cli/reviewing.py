@@ -3,10 +3,10 @@
 import click
 from imapclient.exceptions import IMAPClientError
 
-from mailfilter.cli import common
+from mailfilter.cli import common, references
 from mailfilter.errors import ConfigError, MailfilterError
-from mailfilter.imap.refusals import describe_failure
 from mailfilter.imap.review_mail import ReviewPoster
+from mailfilter.imap.watcher import cause_of
 
 
 @click.command()
@@ -25,11 +25,7 @@ def digest(name: str | None) -> None:
     """
     failed = False
     with common.open_filter() as filter_:
-        accounts = [
-            account
-            for account in filter_.accounts()
-            if name in (None, account.name) and common.named_user() in (None, account.user)
-        ]
+        accounts = references.accounts(filter_, name)
         if not accounts:
             raise ConfigError(
                 "the settings have no such account"
@@ -40,9 +36,7 @@ def digest(name: str | None) -> None:
             try:
                 count = ReviewPoster(filter_, account).post_now()
             except (MailfilterError, IMAPClientError, OSError) as error:
-                is_ours = isinstance(error, MailfilterError)
-                cause = error if is_ours else describe_failure(error, account.host)
-                common.note(f"{account.name}: {cause}")
+                common.note(f"{account.name}: {cause_of(error, account.host)}")
                 failed = True
                 continue
             done = f"put a digest of {common.counted(count, 'message')} in the inbox"

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
@@ -17,6 +17,7 @@ from mailfilter.errors import ConfigError, InputError, MailfilterError
 from mailfilter.filter import Filter
 from mailfilter.filter.corrections import Change, Span
 from mailfilter.imap import undo as moves
+from mailfilter.imap.watcher import cause_of
 from mailfilter.units import DAY
 
 # A running daemon confirms a move within a second or so of making it.
@@ -65,7 +66,7 @@ def undo(
             raise InputError("those entries are of different users: undo each user's on their own")
         if lessons and not named:
             users = {_sole_user(filter_, name)}
-        accounts = _accounts(filter_, name, users)
+        accounts = references.accounts(filter_, name, users)
         reach = filter_.clock() - moves.REACH_SECONDS
         if since is None:
             spans = _lessons_of(filter_, named, reach, every=lessons)
@@ -99,22 +100,9 @@ def undo(
         raise SystemExit(1)
 
 
-def _accounts(filter_: Filter, name: str | None, users: Collection[str]) -> list[Account]:
-    named = common.named_user()
-    accounts = [
-        account
-        for account in filter_.accounts()
-        if name in (None, account.name) and named in (None, account.user)
-        if not users or account.user in users
-    ]
-    if name and not accounts:
-        raise ConfigError("the settings have no such account")
-    return accounts
-
-
 def _sole_user(filter_: Filter, name: str | None) -> str:
     """One user's bad hour must not cost the others their lessons."""
-    if user := _accounts(filter_, name, ())[0].user if name else common.named_user():
+    if user := references.accounts(filter_, name, ())[0].user if name else common.named_user():
         return user
     if len(users := filter_.users.names()) > 1:
         raise InputError(f"say whose lessons to take back with --user: {references.some(users)}")
@@ -169,7 +157,7 @@ def _return_mail(
         try:
             undone = undo_moves(account)
         except (MailfilterError, IMAPClientError, OSError) as error:
-            common.note(f"{account.name}: {error}")
+            common.note(f"{account.name}: {cause_of(error, account.host)}")
             succeeded = False
             continue
         if undone.returned or not are_many:

@@ -6,6 +6,7 @@ from typing import IO, Any
 import click
 
 from mailfilter.cli import common, passwords
+from mailfilter.config.recipients import unclaimed_address
 from mailfilter.config.settings import Account, Server, Settings
 from mailfilter.daemon.lock_and_status import running_daemon
 from mailfilter.errors import ConfigError, InputError
@@ -68,6 +69,8 @@ def remove(name: str, yes: bool) -> None:
     """
     with common.open_filter() as filter_:
         user = common.user_called(filter_.settings, name)
+        if user != name and unclaimed_address(filter_.settings, name) not in (None, user):
+            raise InputError(f"{name} is only another address of the user {user}")
         if not filter_.users.is_known(user):
             raise InputError(common.no_such_user(filter_, user))
         _check_unwatched(filter_, user)

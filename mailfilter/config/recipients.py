@@ -39,12 +39,17 @@ def unclaimed_address(settings: Settings, recipient: str) -> str | None:
     return server_address(settings.server, recipient)
 
 
+def is_on(server: Server, account: Account) -> bool:
+    hosts = (server.host.lower(), account.host.lower())
+    return hosts[0] == hosts[1] or all(map(is_loopback, hosts))
+
+
 def _opens_mailbox(account: Account, server: Server, address: str) -> bool:
     """Two watchers of one mailbox would each take the other's moves for the user's."""
     if address in (account.name.lower(), account.username.lower(), *account.addresses):
         return True
-    is_same_host = account.host.lower() == server.host.lower() or (
-        is_loopback(account.host) and is_loopback(server.host)
-    )
     has_bare_login = account.username.lower() == address.partition("@")[0]
-    return has_bare_login and (is_same_host or server.strip_domain)
+    may_be_a_namesake = len(server.domains) > 1 or any("@" in one for one in account.addresses)
+    return has_bare_login and (
+        server.strip_domain or (is_on(server, account) and not may_be_a_namesake)
+    )

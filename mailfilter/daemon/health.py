@@ -4,7 +4,6 @@ Contract: it writes to the store only when an account starts or stops failing, o
 """
 
 import hashlib
-import logging
 import re
 import threading
 import time
@@ -12,16 +11,12 @@ from collections.abc import Callable, Mapping
 from typing import Final, Protocol
 
 from mailfilter.daemon import lock_and_status
-from mailfilter.errors import MailfilterError
+from mailfilter.errors import LoggedOnce, is_same_cause
 from mailfilter.filter import Filter
 from mailfilter.filter.health import Failure
 
 TICK_SECONDS: Final = 1.0
 _PLAIN_NAME: Final = re.compile(r"[\w-]+")
-# Replies differ by their timings and suggested waits.
-_DIGITS: Final = re.compile(r"[\d.]+")
-
-log: Final = logging.getLogger(__name__)
 
 
 class AccountStatus(Protocol):
@@ -95,7 +90,7 @@ class HealthThread:
             old, cause = self._failures.get(name), status.detail
             if works(status.state, cause):
                 continue
-            if old and (not cause or _DIGITS.sub("", cause) == _DIGITS.sub("", old.cause)):
+            if old and (not cause or is_same_cause(cause, old.cause)):
                 failures[name] = old
             elif is_failing(status.state, cause):
                 users = users or {one.name: one.user for one in self._filter.accounts()}
@@ -104,16 +99,11 @@ class HealthThread:
         return failures
 
     def _run(self) -> None:
-        folder, trouble = self._filter.settings.state_dir, ""
+        folder, trouble = self._filter.settings.state_dir, LoggedOnce("health")
         assert folder is not None
         while not self._stopping.wait(TICK_SECONDS):
             self.last_beat = time.monotonic()
-            try:
+            with trouble:
                 if not self._hung():
                     lock_and_status.beat(folder)
                 self.look()
-                trouble = ""
-            except Exception as error:
-                if str(error) != trouble:
-                    log.error("health: %s", error, exc_info=not isinstance(error, MailfilterError))
-                trouble = str(error)

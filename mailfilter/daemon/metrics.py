@@ -71,7 +71,10 @@ class Metrics(Collector):
         self._symptoms: list[Symptom] = []
         self._symptoms_at = -math.inf
         self._read_store(symptoms=False)
-        filter_.activity.observe_verdicts(self._count_verdict)
+
+    def start_counting(self) -> None:
+        """In place of any earlier instance."""
+        self._filter.activity.observe_verdicts(self._count_verdict)
 
     def collect(self) -> Iterator[Metric]:
         with self._reading:

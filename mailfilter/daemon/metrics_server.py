@@ -32,7 +32,8 @@ class MetricsServer(socketserver.ThreadingTCPServer):
     ) -> None:
         super().__init__(("", 0), _Handler, bind_and_activate=False)
         self.socket.close()
-        self._table, self.registry = table, Metrics(filter_, health).registry
+        self._table, self._metrics = table, Metrics(filter_, health)
+        self.registry = self._metrics.registry
         # By whether the peer is allowed, so that strangers cannot crowd out a scraper.
         self._free = {allowed: threading.Semaphore(MAX_CONNECTIONS) for allowed in (True, False)}
         self._thread = threading.Thread(target=self.serve_forever, name="metrics", daemon=True)
@@ -44,6 +45,7 @@ class MetricsServer(socketserver.ThreadingTCPServer):
 
     def start(self) -> None:
         self.socket = listen(self._table.listen, "metrics.listen")
+        self._metrics.start_counting()
         self._thread.start()
         log.info("metrics: listening on %s", self._table.listen)
 

@@ -86,7 +86,7 @@ class Health:
             f"The share of mail junked has jumped from {usual.spam / usual.judged:.0%} to"
             f" {recent.spam / recent.judged:.0%}: {recent.spam:,} of {recent.judged:,} messages"
             f" since {_minute(start)}. Look in Junk for wanted mail. If wrong lessons caused it,"
-            " `mailfilter undo --lessons` takes them back."
+            " `mailfilter undo --lessons --since TIME` takes them back."
         )
 
     def _ready_since(self, user: str) -> float:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Final, NamedTuple
 
-from mailfilter.errors import MailfilterError
+from mailfilter.errors import LoggedOnce, MailfilterError
 from mailfilter.filter.judgement import Judgement
 from mailfilter.message.digest import Digest
 from mailfilter.store import history, messages
@@ -88,20 +88,14 @@ class Recorder:
             log.error("verdicts left out of history: %d, since %s", len(self._waiting), error)
 
     def _run(self) -> None:
-        trouble = ""
+        trouble = LoggedOnce("history has to wait")
         while self._wanted.wait():
-            if self._closing.wait(RETRY_SECONDS if trouble else GATHER_SECONDS):
+            if self._closing.wait(RETRY_SECONDS if trouble.cause else GATHER_SECONDS):
                 return
             self._wanted.clear()
-            try:
+            with trouble:
                 self.flush()
-                trouble = ""
-            except Exception as error:
-                if str(error) != trouble:
-                    is_bug = not isinstance(error, MailfilterError)
-                    log.error("history has to wait: %s", error, exc_info=is_bug)
-                trouble = str(error)
-            if trouble or self._closing.is_set():
+            if trouble.cause or self._closing.is_set():
                 self._wanted.set()
 
     @contextmanager

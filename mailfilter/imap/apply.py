@@ -130,7 +130,8 @@ class Applier:
         ours = store.judged_spam(
             [key for key in first_seen if latest[key].since == arrivals.at.now]
         )
-        latest.update({identity: latest[identity]._replace(filed_in="") for identity in ours})
+        for identity in ours:
+            latest[identity] = latest[identity]._replace(filed_in="", moved=arrivals.at.now)
         filed = [mail for mail in arrivals.new_mail if mail.digest.identity not in ours]
         judgements = store.judge([mail.digest for mail in filed])
         store.set_aside([mail.digest.identity for mail in filed], Aside.FILED)

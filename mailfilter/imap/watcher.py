@@ -5,7 +5,6 @@ again from what the store remembers. It never spins, and other accounts are not 
 """
 
 import logging
-import re
 import selectors
 import socket
 import threading
@@ -17,7 +16,7 @@ from typing import Final, NamedTuple
 from imapclient.exceptions import IMAPClientError
 
 from mailfilter.config.settings import Account
-from mailfilter.errors import MailfilterError
+from mailfilter.errors import MailfilterError, is_same_cause
 from mailfilter.filter import Filter
 from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.mailbox import FoldersChanged
@@ -49,7 +48,6 @@ LAST_BUSY_RETRY: Final = 300.0
 FIRST_LOGIN_RETRY: Final = 60.0
 LAST_LOGIN_RETRY: Final = 1800.0
 
-_DIGITS: Final = re.compile(r"[\d.]+")
 _EXPECTED: Final = (MailfilterError, IMAPClientError, OSError)
 
 log: Final = logging.getLogger(__name__)
@@ -93,9 +91,8 @@ class Keeper:
         delay = retry_delay(error, self._failures)
         self._failures += 1
         status = Status("error", cause_of(error, self.account.host))
-        # Replies differ by their timings and suggested waits.
-        if (cause := _DIGITS.sub("", status.detail)) != self._logged_cause:
-            self._logged_cause = cause
+        if not is_same_cause(status.detail, self._logged_cause):
+            self._logged_cause = status.detail
             trace = None if isinstance(error, _EXPECTED) else error
             log.error("%s: %s", self.account.name, status.detail, exc_info=trace)
         self._report(status)

@@ -1,5 +1,6 @@
 """Copy the store to one file, and put such a file back."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -66,9 +67,14 @@ def _carry_over_watcher(current: Path, copy: sqlite3.Connection) -> bool:
             if not (set.intersection(*epochs) and _is_sound(later, current)):
                 return False
             tables = [set(db.execute("SELECT name FROM sqlite_master")) for db in (later, copy)]
-            for table in accounts.TABLES:
+            # An account that came later has no lessons in the backup, and must be seeded again.
+            old = json.dumps(
+                [mailbox for (mailbox,) in copy.execute("SELECT mailbox FROM accounts")]
+            )
+            kept = "SELECT name FROM accounts WHERE mailbox IN (SELECT value FROM json_each(?))"
+            for table, column in accounts.TABLES.items():
                 if all((table,) in names for names in tables):
-                    rows = later.execute(f"SELECT * FROM {table}")
+                    rows = later.execute(f"SELECT * FROM {table} WHERE {column} IN ({kept})", [old])
                     values = ", ".join("?" * len(rows.description))
                     copy.execute(f"DELETE FROM {table}")
                     copy.executemany(f"INSERT INTO {table} VALUES ({values})", rows)

@@ -40,8 +40,10 @@ def with_records(db: Database) -> list[str]:
 
 
 def last_visited(db: Database) -> str | None:
-    query = "SELECT user FROM enrolled LEFT JOIN accounts ON name = user ORDER BY last_scan DESC"
-    user: str | None = db.value(f"{query} LIMIT 1")
+    user: str | None = db.value(
+        "SELECT user FROM enrolled LEFT JOIN accounts ON name = user WHERE address = user"
+        " ORDER BY last_scan DESC LIMIT 1"
+    )
     return user
 
 

@@ -35,11 +35,19 @@ def test_a_server_s_user_is_judged_counted_told_and_can_correct(site):
         wait_for(lambda: "put a digest" in site.run("digest").out, "the digest")
         assert b"Cash prize for you" in person.contents("INBOX")[-1]
 
+        wait_for(lambda: "returned 1 message" in site.run("undo", "--since", "1h").out, "undo")
+        assert person.places(spam) == ["INBOX"]
+
+        alias = f"alias-{user}"
+        deliver(port, make("ham", 101), alias)
+        wait_for(lambda: alias in site.json("users")[0]["addresses"], "the alias")
+        assert "another address" in site.run("users", "remove", alias, "--yes", status=1).err
+
         site.process.send_signal(signal.SIGHUP)
         wait_for(lambda: "reloaded" in site.log, "the reload")
         wait_for(lambda: site.run("status", "--check", status=None).returncode == 0, "health")
         assert "1 account, proxy, spamd, milter, metrics" in site.run("status", "--check").out
-        site.run("allow", "pest@prizes.example", "--user", user)
+        site.run("allow", "pest@prizes.example", "--user", alias)
         allowed = deliver(port, make("spam", 102, From="pest@prizes.example"), user)
         assert person.places(allowed) == ["INBOX"]
         counted = scrape(metrics)

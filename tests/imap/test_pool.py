@@ -226,6 +226,50 @@ def test_a_recipient_with_an_account_is_left_to_it(site):
     assert site.filter.user_for(ann.username) == "ann"
 
 
+def test_an_alias_of_an_account_s_mailbox_gets_no_second_watcher(site):
+    ann = site.person(old=2)
+    site.open(account_table(site.server.port, ann.username, user="ann")).start()
+    alias = f"alias-{ann.username}"
+    site.deliver(make("ham", 1000), alias)
+    wait_for(lambda: site.filter.user_for(alias) == "ann", "the alias")
+    assert [account.user for account in site.filter.accounts()] == ["ann"]
+    assert site.filter.users.last_visited() is None
+
+
+def test_an_alias_that_is_given_to_another_user_becomes_theirs(site):
+    ann, bob = site.open().person(old=2), site.person(old=3)
+    master, alias = Master(site.filter, site.filter.settings.server), f"alias-{bob.username}"
+    for person in (ann, bob):
+        master.admit(person.username)
+    site.filter.users.add(alias, ann.username, None)
+    master.admit(alias)
+    assert site.filter.user_for(alias) == bob.username
+
+
+def test_a_bare_login_does_not_claim_its_namesake_in_another_domain(site):
+    site.open(account_table(1, "ann", user="ann", addresses=["ann@home.example"]))
+    assert site.filter.user_for("ann@club.example") == "ann@club.example"
+
+
+def test_mail_that_a_rule_files_in_junk_is_no_move_because_other_mail_was_archived(site):
+    person, one = site.open().visitor()
+    person.drag(person.receive(make("ham", 50)), "INBOX", "Archive")
+    filed = person.receive(make("ham", 51), "Junk")
+    one.visit()
+    assert site.filter.records.history(Search(event="verdict"))[-1].message_id.startswith("<ham.51")
+    assert site.lesson(filed, person) is None
+
+
+def test_a_user_who_came_after_a_backup_is_seeded_again_after_its_restore(site, tmp_path):
+    site.open().visitor()
+    site.filter.maintenance.back_up(tmp_path / "backup")
+    person, _ = site.visitor()
+    site.filter.close()
+    site.open().filter.maintenance.restore(tmp_path / "backup")
+    site.start().deliver(make("ham", 1000), person.username)
+    wait_for(lambda: site.filter.users.lessons(person.username) == {"spam": 1, "ham": 1}, "seeds")
+
+
 def test_made_up_recipients_become_no_users_and_keep_no_real_one_waiting(site, caplog):
     caplog.set_level(logging.INFO)
     site.open().start()

@@ -4,6 +4,7 @@ Such mail in Junk looks as if the server had filed it, though the user put it th
 """
 
 from mailfilter.imap.observe.mailbox import Mailbox
+from mailfilter.message.folders import Role
 from mailfilter.tracking import INBOX
 
 
@@ -24,8 +25,16 @@ class Departures:
         return self._counted > self._explained
 
     def could_be(self, messages: int) -> bool:
-        """Whether at least so many have left unseen."""
-        return self.are_unexplained() and self._counted - self._explained >= messages
+        """Whether at least so many have left unseen, and cannot have gone to another folder."""
+        if not self.are_unexplained():
+            return False
+        mailbox = self._mailbox
+        elsewhere = sum(
+            mailbox.roaming.status(name)[b"UIDNEXT"] - mailbox.folders[name].next_uid
+            for name in mailbox.statuses
+            if mailbox.folders[name].role not in (Role.INBOX, Role.JUNK, Role.SENT, Role.DRAFTS)
+        )
+        return self._counted - self._explained - elsewhere >= messages
 
     def explain(self) -> None:
         """All that had reached Junk when they were last counted has been dealt with."""

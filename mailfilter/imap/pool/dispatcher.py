@@ -4,7 +4,6 @@ Contract: however many users there are, at most VISITS connections visit them, a
 new users. Visits that may take long get only some of those, so that no one waits for them.
 """
 
-import logging
 import math
 import threading
 import time
@@ -14,7 +13,7 @@ from typing import Final
 
 from mailfilter.config.recipients import unclaimed_address
 from mailfilter.config.settings import Server
-from mailfilter.errors import MailfilterError
+from mailfilter.errors import LoggedOnce, MailfilterError
 from mailfilter.filter import Filter
 from mailfilter.imap.pool.admission import Admission
 from mailfilter.imap.pool.master import Master
@@ -29,8 +28,6 @@ SHORTEST_WAIT: Final = 0.25
 ROLL_CALL_SECONDS: Final = 5.0
 ALIAS_SECONDS: Final = 3600.0
 _AT_ONCE: Final = -math.inf
-
-log: Final = logging.getLogger(__name__)
 
 
 class _Turn:
@@ -102,20 +99,15 @@ class Pool:
                 worker.join(max(deadline - time.monotonic(), 0))
 
     def _run(self) -> None:
-        trouble = ""
+        trouble = LoggedOnce("server")
         while True:
             self._news.clear()
             if self._stopping.is_set():
                 return
             self._beat = time.monotonic()
             self._collect()
-            try:
+            with trouble:
                 self._take_deliveries()
-                trouble = ""
-            except MailfilterError as error:
-                if str(error) != trouble:
-                    log.error("server: %s", error)
-                trouble = str(error)
             self._news.wait(min(self._dispatch(), self._roll_call_at) - time.monotonic())
 
     def _note_admission(self) -> None:
@@ -134,7 +126,8 @@ class Pool:
                     self._call_roll()
                 if user := self._user_at.get(address):
                     self._turns[user].has_mail = True
-                if user is None or (user != address and self._is_time_to_check(address)):
+                is_stranger = user is None and self._filter.user_for(address) == address
+                if is_stranger or (user != address and self._is_time_to_check(address)):
                     self._admission.note_mail(address)
 
     def _is_time_to_check(self, alias: str) -> bool:

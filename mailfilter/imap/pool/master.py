@@ -4,6 +4,7 @@ import threading
 from contextlib import closing
 
 from mailfilter.config.credentials import read_secret
+from mailfilter.config.recipients import is_on
 from mailfilter.config.settings import Account, Secret, Server
 from mailfilter.errors import ServerError
 from mailfilter.filter import Filter
@@ -15,7 +16,7 @@ from mailfilter.tracking import INBOX
 
 class Master:
     def __init__(self, filter_: Filter, server: Server) -> None:
-        self._users, self._server = filter_.users, server
+        self._users, self._server, self._settings = filter_.users, server, filter_.settings
         self._reading = threading.Lock()
         self._secret: Secret | None = None
 
@@ -40,25 +41,27 @@ class Master:
             if all(session.status(name)[b"UIDNEXT"] <= 1 for name in layout.roles):
                 return False
             user, mailbox_id = address, session.mailbox_id()
-            if other := self._likely_owner(address, mailbox_id):
+            if owners := self._likely_owners(address, mailbox_id):
                 # A copy of a mailbox has the same id too, but not the same newest mail.
                 newest = _newest_mail(session, layout.junk)
-                user = other if self._newest_mail_of(other, layout.junk) == newest else address
+                same = (one for one in owners if self._newest_mail_of(one, layout.junk) == newest)
+                user = next((one.user for one in same), address)
                 if _newest_mail(session, layout.junk) != newest:
                     return False
         self._users.add(address, user, mailbox_id)
         return True
 
-    def _likely_owner(self, address: str, mailbox_id: str | None) -> str | None:
-        """Where several have the id, mailboxes are made by copying, and it says nothing."""
-        if (known := self._users.enrolled().get(address, address)) != address:
-            return known
-        owners = self._users.with_mailbox(mailbox_id)
-        return owners[0] if len(owners) == 1 else None
+    def _likely_owners(self, address: str, mailbox_id: str | None) -> list[Account]:
+        known, sharing = self._users.enrolled().get(address), self._users.with_mailbox(mailbox_id)
+        # Where several have the id, mailboxes are made by copying, and it says nothing.
+        users = [known, *(sharing if len(sharing) == 1 else ())]
+        found = [self._server.account(user) for user in users if user and user != address]
+        configured = (one for one in self._settings.account if is_on(self._server, one))
+        return [*found, *(configured if mailbox_id else ())]
 
-    def _newest_mail_of(self, user: str, junk: str | None) -> list[object] | None:
+    def _newest_mail_of(self, owner: Account, junk: str | None) -> list[object] | None:
         try:
-            session = self._log_in(user)
+            session = Session(owner, None if owner in self._settings.account else self.secret())
         except Unreachable:
             raise
         except ServerError:
