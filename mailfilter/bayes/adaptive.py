@@ -88,8 +88,8 @@ class Adaptive(CountModel):
             column = self.column(label)
             self._owe(column, self._visit(self.roster.append(key, column, guess=False), features))
 
-    def release(self, key: int, features: Features) -> None:
-        if (index := self.roster.find(key)) is not None:
+    def release(self, key: int, features: Features | None) -> None:
+        if features is not None and (index := self.roster.find(key)) is not None:
             weights = self._weights(index) / _step_per_weight(features)
             self._owe(self.roster.rows["column"][index], np.abs(weights).max(axis=0).mean())
         super().release(key, features)
@@ -99,7 +99,10 @@ class Adaptive(CountModel):
             due = self._most_due(count)
             keys = self.roster.rows["key"][due].tolist()
             for index, features in zip(due.tolist(), recall(keys), strict=True):
-                self._visit(index, features)
+                if features is None:
+                    self.roster.rows["visited"][index] = self.visits
+                else:
+                    self._visit(index, features)
                 yield
             self._visits_owed = max(self._visits_owed - count, 0)
             most -= count
@@ -109,8 +112,8 @@ class Adaptive(CountModel):
         key, column, _, was_counted, _, _, _, changed = self.roster.rows[index].item()
         if self.two_labels and self.visits >= self._calibrated_at + _VISITS_PER_CALIBRATION:
             self._field_weights, self._calibrated_at = self.calibration().field_weights, self.visits
-        rows, steps = self._rows(features.slots), self._weights(index)
-        held = self.table.take(rows, axis=0)
+        places, steps = self.table.places(features.slots), self._weights(index)
+        held = self.table.take(places)
         self._shift(held, features, column, -was_counted, -steps)
         found = weigh(held, features.bounds, self.lessons, self._targets().start)
         signs = np.array([[1 if target == column else -1] for target in self._targets()])
@@ -131,7 +134,7 @@ class Adaptive(CountModel):
         if counted != was_counted or change.max() > SMALLEST_CHANGE:
             steps[:], changed = wanted, self.visits
             self._shift(held, features, column, counted, steps)
-            self._put(rows, held)
+            self.table.put(places, held)
         else:
             self.lessons[column] += counted
         fit = (counted, margin, found.scores[0], self.visits, changed)
@@ -172,7 +175,7 @@ class Adaptive(CountModel):
         return np.asarray(due[(turns.diagonal() / turns.max(axis=1, initial=1)).argsort()])
 
     def _weigh(self, features: Features) -> Evidence:
-        held = self.table.take(self._rows(features.slots), axis=0)
+        held = self.table.read(features.slots)
         return weigh(held, features.bounds, self.lessons, self._targets().start)
 
     def _weights(self, index: int) -> Steps:
@@ -180,10 +183,10 @@ class Adaptive(CountModel):
         return np.asarray(self.roster.steps[index].reshape(-1, len(FIELDS)))
 
     def _add(self, features: Features, column: int, count: int, steps: Steps) -> None:
-        rows = self._rows(features.slots)
-        held = self.table.take(rows, axis=0)
+        places = self.table.places(features.slots)
+        held = self.table.take(places)
         self._shift(held, features, column, count, steps.reshape(-1, len(FIELDS)))
-        self._put(rows, held)
+        self.table.put(places, held)
 
     def _shift(
         self, held: NDArray[np.int32], features: Features, column: int, count: int, steps: Steps
@@ -194,11 +197,6 @@ class Adaptive(CountModel):
         if steps.any():
             sizes = features.bounds[1:] - features.bounds[:-1]
             held[:, len(self.labels) :] += steps.repeat(sizes, axis=1).T
-
-    def _put(self, rows: NDArray[np.intp], held: NDArray[np.int32]) -> None:
-        # Whole rows as single items, which NumPy copies several times faster.
-        row = f"V{held.strides[0]}"
-        self.table.view(row).put(rows, held.view(row))
 
     def _targets(self) -> range:
         return range(1 if self.two_labels else 0, len(self.labels))

@@ -15,13 +15,14 @@ from mailfilter.bayes.calibration import Calibration, calibrate
 from mailfilter.bayes.features import Features
 from mailfilter.bayes.hashing import SLOT_BITS
 from mailfilter.bayes.roster import Fit, Roster, Steps
+from mailfilter.bayes.table import Table
 from mailfilter.message.digest import Digest
 
 Floats = NDArray[np.float64]
 Backing = Literal[-1, 0, 1]
 """1 if the user has repeated a lesson, and -1 if all else about its sender says otherwise."""
-Recall = Callable[[Sequence[int]], Sequence[Features]]
-"""From lessons' keys to their features."""
+Recall = Callable[[Sequence[int]], Sequence[Features | None]]
+"""From lessons' keys to their features, or None for those that are lost."""
 
 
 class CountModel(ABC):
@@ -44,8 +45,7 @@ class CountModel(ABC):
         self.lessons = [0] * len(self.labels)
         """By label, those that are counted."""
         self.two_labels = two_labels
-        self._unused_bits = SLOT_BITS - bits
-        self.table: NDArray[np.int32] = np.zeros((1 << bits, self._columns()), np.int32)
+        self.table = Table(self._columns(), bits)
         self.roster = Roster(self._steps_per_lesson())
         self.visits = 0
         self._visits_owed = 0.0
@@ -74,7 +74,7 @@ class CountModel(ABC):
         return np.asarray(self.parts(features).sum(axis=2))
 
     def counts(self, slots: NDArray[np.uint32]) -> NDArray[np.int32]:
-        return self.table.take(self._rows(slots), axis=0)[:, : len(self.labels)]
+        return self.table.read(slots)[:, : len(self.labels)]
 
     def calibration(self) -> Calibration:
         """For two labels."""
@@ -101,8 +101,8 @@ class CountModel(ABC):
         """Take a new lesson. A guess is no ground for correcting, nor for calling mail spam."""
         self.hold(key, features, label, Fit(counted=not (guess and self.two_labels)), guess=guess)
 
-    def release(self, key: int, features: Features) -> None:
-        """Take a lesson back."""
+    def release(self, key: int, features: Features | None) -> None:
+        """Take a lesson back. Without its `features`, the table keeps what it added."""
         self.drop(key, features)
 
     @property
@@ -138,22 +138,27 @@ class CountModel(ABC):
         held = self.roster.fit(index)
         return (held.counted, held.steps) != (fit.counted, fit.steps)
 
-    def drop(self, key: int, features: Features) -> None:
+    def drop(self, key: int, features: Features | None) -> None:
         """Take a lesson out, where `hold` brings the other lessons' new fits."""
         if (index := self.roster.find(key)) is not None:
             row = self.roster.rows[index]
-            self._add(features, row["column"], -int(row["counted"]), -self.roster.steps[index])
+            if features is not None:
+                self._add(features, row["column"], -int(row["counted"]), -self.roster.steps[index])
             self.roster.remove(index)
             self.revised.discard(key)
             self._calibration = None
 
-    def arrays(self, lessons: int | None = None) -> list[NDArray[np.generic]]:
-        """All that it holds. With `lessons`, room for that many, to fill before `restore`."""
-        if lessons is not None:
-            self.roster = Roster(self._steps_per_lesson(), lessons)
-        return [self.table, self.roster.rows, self.roster.steps]
+    def arrays(self) -> list[NDArray[np.generic]]:
+        """All that it holds, once its table has been replaced by a packed one."""
+        return [*self.table.arrays(), self.roster.rows, self.roster.steps]
+
+    def make_room(self, lessons: int, rows: int) -> None:
+        """In an empty model, to fill through `arrays` before `restore`."""
+        self.roster = Roster(self._steps_per_lesson(), lessons)
+        self.table = Table(self._columns(), self.table.bits, rows)
 
     def restore(self) -> None:
+        self.table.restore()
         rows = self.roster.rows
         self.lessons = self.count_by_label(rows["counted"])
         self.visits = int(rows["visited"].max(initial=0))
@@ -168,12 +173,10 @@ class CountModel(ABC):
         if label not in self.labels:
             if self.two_labels:
                 raise ValueError(f"the label must be one of {self.labels}, not {label!r}")
-            known, old = len(self.labels), self.table
+            known, columns = len(self.labels), self._columns()
             self.labels.append(label)
             self.lessons.append(0)
-            self.table = np.zeros((len(old), self._columns()), np.int32)
-            self.table[:, :known] = old[:, :known]
-            self.table[:, known + 1 : old.shape[1] + 1] = old[:, known:]
+            self.table.add_columns([known] + [columns] * (self._columns() - columns - 1))
             self.roster.widen(self._steps_per_lesson())
         return self.labels.index(label)
 
@@ -190,9 +193,6 @@ class CountModel(ABC):
 
     def _steps_per_lesson(self) -> int:
         return 0
-
-    def _rows(self, slots: NDArray[np.uint32]) -> NDArray[np.intp]:
-        return (slots >> self._unused_bits if self._unused_bits else slots).astype(np.intp)
 
 
 def softmax(scores: Floats) -> Floats:

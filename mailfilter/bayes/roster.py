@@ -58,6 +58,10 @@ class Roster:
         copy.rows[:], copy.steps[:] = self.rows, self.steps
         return copy
 
+    @property
+    def nbytes(self) -> int:
+        return self._rows.nbytes + self._steps.nbytes
+
     def find(self, key: int) -> int | None:
         # `searchsorted` would first copy the keys out of the rows.
         index = bisect_left(self._keys, key)

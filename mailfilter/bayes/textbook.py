@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.bayes.features import Features, word_features
-from mailfilter.bayes.hashing import SLOT_BITS
+from mailfilter.bayes.hashing import SLOT_BITS, Slots
 from mailfilter.bayes.model import CountModel, Floats, softmax
 from mailfilter.bayes.roster import Steps
 
@@ -35,8 +35,8 @@ class _Textbook(CountModel):
         parts[:, :, 0] = np.log(lessons / lessons.sum())
         parts[:, :, 2] = self._all_absent()
         for index in range(features.messages):
-            rows, repeats = self._distinct(features.message(index))
-            parts[index, :, 1] = repeats @ self._known_evidence(rows)
+            slots, repeats = self._distinct(features.message(index))
+            parts[index, :, 1] = repeats @ self._known_evidence(slots)
         return parts
 
     def probabilities(self, features: Features) -> Floats:
@@ -44,39 +44,42 @@ class _Textbook(CountModel):
         return softmax(self.scores(features))
 
     def contributions(self, features: Features, label: str) -> Floats:
-        rows = self._rows(features.slots)
-        evidence = self._known_evidence(rows)
+        evidence = self._known_evidence(features.slots)
         own = evidence[:, self.labels.index(label)]
         shares = own - (evidence.sum(axis=1) - own) / max(len(self.labels) - 1, 1)
         if not self._counts_repeats:
+            rows = self.table.coarse(features.slots)
             _, word, repeats = np.unique(rows, return_inverse=True, return_counts=True)
             shares /= repeats[word]
         return np.asarray(shares)
 
     def _add(self, features: Features, column: int, count: int, steps: Steps) -> None:
-        rows, repeats = self._distinct(features)
-        held = self.table.take(rows, axis=0)
+        slots, repeats = self._distinct(features)
+        places = self.table.places(slots)
+        held = self.table.take(places)
         before = held[:, column].copy()
         self._vocabulary -= int(held.any(axis=1).sum())
         held[:, column] += count * repeats
         self._vocabulary += int(held.any(axis=1).sum())
-        self.table[rows] = held
+        self.table.put(places, held)
         self.lessons[column] += count
         self._recount(self.labels[column], before, held[:, column])
 
     def restore(self) -> None:
         super().restore()
-        used = self.table[np.unique(self.table.ravel().nonzero()[0] // max(len(self.labels), 1))]
+        _, used = self.table.arrays()
         self._vocabulary = len(used)
         for label, counts in zip(self.labels, used.T, strict=True):
             self._recount(label, np.zeros_like(counts), counts)
 
-    def _distinct(self, features: Features) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        rows, repeats = np.unique(self._rows(features.slots), return_counts=True)
-        return rows, repeats if self._counts_repeats else np.ones_like(repeats)
+    def _distinct(self, features: Features) -> tuple[Slots, NDArray[np.intp]]:
+        """A slot for each row of the table, and how often it counts."""
+        rows, repeats = np.unique(self.table.coarse(features.slots), return_counts=True)
+        slots = rows << np.uint32(SLOT_BITS - self.table.bits)
+        return slots, repeats if self._counts_repeats else np.ones_like(repeats)
 
-    def _known_evidence(self, rows: NDArray[np.intp]) -> Floats:
-        held = self.table.take(rows, axis=0)
+    def _known_evidence(self, slots: Slots) -> Floats:
+        held = self.table.read(slots)
         return np.asarray(self._evidence(held) * held.any(axis=1, keepdims=True))
 
     @abstractmethod

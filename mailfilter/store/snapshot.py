@@ -1,8 +1,8 @@
 """A model's arrays on disk. Only a cache: one that is missing, stale or damaged is ignored."""
 
 import json
-import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, Final, NamedTuple
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mailfilter.units import DAY
 
 _MAX_HEADER_BYTES: Final = 1 << 20
+_MAX_ROWS: Final = 1 << 24
 _CHECKSUM_BYTES: Final = 8
 _UNUSED_SECONDS: Final = 30 * DAY
 
@@ -24,6 +25,8 @@ class Header(NamedTuple):
     position: int
     labels: list[str]
     lessons: int
+    rows: int
+    """Of its table."""
 
 
 def path_of(folder: Path, model: int, recipe: str) -> Path:
@@ -39,8 +42,9 @@ def write(stream: BinaryIO, header: Header, arrays: Arrays) -> None:
 def read_header(stream: BinaryIO) -> Header:
     """Raises ValueError if the file is damaged."""
     match json.loads(stream.readline(_MAX_HEADER_BYTES)):
-        case [str(epoch), int(position), list(labels), int(lessons)] if 0 <= lessons <= position:
-            return Header(epoch, position, labels, lessons)
+        case [str(epoch), int(position), list(labels), int(lessons), int(rows)]:
+            if 0 <= lessons <= position and 0 <= rows <= _MAX_ROWS:
+                return Header(epoch, position, labels, lessons, rows)
     raise ValueError("its header is malformed")
 
 
@@ -53,11 +57,24 @@ def read_arrays(stream: BinaryIO, header: Header, arrays: Arrays) -> None:
         raise ValueError("its checksum is wrong")
 
 
-def remove_unused(path: Path) -> None:
-    """The same model's snapshots by recipes that no process has saved for long."""
-    for other in path.parent.glob(f"{path.name.partition('.')[0]}.*"):
-        if other.stat().st_mtime < time.time() - _UNUSED_SECONDS:
-            other.unlink()
+def remove_unused(folder: Path, models: Collection[int]) -> None:
+    """Those of other models than these, of format 1, and by recipes that have long had no use."""
+    names, newest = set(map(str, models)), dict[str, float]()
+    times = {}
+    for path in folder.glob("snapshots/*"):
+        with suppress(FileNotFoundError):
+            times[path] = path.stat().st_mtime
+    for path, saved in sorted(times.items(), key=lambda item: -item[1]):
+        model, _, recipe = path.name.partition(".")
+        is_wanted = model in names and not recipe.startswith("model")
+        if not is_wanted or saved < newest.setdefault(model, saved) - _UNUSED_SECONDS:
+            path.unlink(missing_ok=True)
+
+
+def remove_all(folder: Path, model: int, but: Path | None = None) -> None:
+    for path in folder.glob(f"snapshots/{model}.*"):
+        if path != but:
+            path.unlink(missing_ok=True)
 
 
 def _bytes_of(array: NDArray[np.generic]) -> memoryview:

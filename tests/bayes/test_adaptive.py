@@ -119,7 +119,7 @@ def test_unlearning_in_any_order_leaves_no_trace(lessons, chance):
     chance.shuffle(taught)
     for lesson in taught:
         model.unlearn(*lesson)
-    assert not model.table.any()
+    assert not len(model.table.packed().arrays()[1])
     assert not any(model.lessons)
 
 

@@ -40,7 +40,9 @@ def test_word_models(kind, oracle, labels):
     mistake = kind.extract([parse(make("loud", 1))])
     model.unlearn(mistake, "ham", model.learn(mistake, "ham"))
     restored = kind(model.labels)
-    for array, held in zip(restored.arrays(len(model.roster)), model.arrays(), strict=True):
+    model.table = model.table.packed()
+    restored.make_room(len(model.roster), len(model.table.arrays()[1]))
+    for array, held in zip(restored.arrays(), model.arrays(), strict=True):
         array[:] = held
     restored.restore()
 
