@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 FILE_NAME: Final = "mailfilter.db"
 LOCK_SECONDS: Final = 30.0
 MAX_IDLE_READERS: Final = 4
+# A message changes a few bytes in some 70 pages, and each page is written whole.
+PAGE_BYTES: Final = 512
+# Fewer, larger checkpoints write each busy page less often.
+CHECKPOINT_BYTES: Final = 16_000_000
 
 _ADVICE: Final = {
     sqlite3.SQLITE_BUSY: "is locked by another process",
@@ -204,15 +208,17 @@ class Database:
             except OSError as error:
                 raise StoreError(f"cannot create the store {self.path}: {error.strerror}") from None
         self._current.connection = connection = self._connect(
+            f"page_size = {PAGE_BYTES}",
             "secure_delete = ON",
             "cache_size = -4000",
-            # Fewer, larger checkpoints write each busy page less often.
-            "wal_autocheckpoint = 4000",
             "journal_size_limit = 20000000",
         )
         try:
             if check_format(connection, self.path) != FORMAT:
                 self._migrate()
+            # A store keeps the page size that it was made with.
+            pages = CHECKPOINT_BYTES // self.value("PRAGMA page_size")
+            self.run(f"PRAGMA wal_autocheckpoint = {pages}")
         except BaseException:
             connection.close()
             raise
