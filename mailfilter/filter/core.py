@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from mailfilter.config.load import find_config, load_settings
 from mailfilter.config.settings import DEFAULT_USER, Account, Settings
-from mailfilter.errors import logging_failure
+from mailfilter.errors import StoreError, logging_failure
 from mailfilter.filter import judging, teaching, users
 from mailfilter.filter.account import AccountStore
 from mailfilter.filter.batch import Batch
@@ -60,6 +60,7 @@ class Filter:
         self.records = Records(self._models)
         self.explainer = Explainer(self._models)
         self.maintenance = Maintenance(self._models)
+        self._has_delivered = False
 
     @classmethod
     def open(
@@ -82,6 +83,9 @@ class Filter:
 
     def close(self) -> None:
         self._recorder.close()
+        if self._has_delivered:
+            with logging_failure("old history has to stay for now"):
+                self.maintenance.trim_if_overdue()
         self._models.save()
         self._db.close()
 
@@ -124,7 +128,15 @@ class Filter:
                 judgements.append(judged)
                 entry = Judged(self.clock(), user, via, batch.digests[0], judged)
                 self._recorder.record([entry], later=True)
+                self._has_delivered = True
         return judgements + [None] * (len(users) - len(judgements))
+
+    def is_at_hand(self, user: str) -> bool:
+        """False if `screen` may have to load a model first, which an event loop must not do."""
+        try:
+            return judging.is_at_hand(self._models, user)
+        except StoreError:
+            return False
 
     def prepare(self, digests: Sequence[Digest]) -> Batch:
         return Batch.of(digests, self.settings.model.kind)
@@ -173,7 +185,8 @@ class Filter:
         with self._db.writing():
             self._recorder.flush()
             removed = teaching.forget(self._models, user, wanted, erase=named or ())
-        self._models.settle(user)
+        for task in Task if removed or named else ():
+            self._models.of(user, task).erase_removed()
         if not self._db.scrub():
             log.warning(
                 "the store is in use, so erased excerpts stay in its log until it is next idle"

@@ -18,6 +18,7 @@ import numpy as np
 from mailfilter import private_files
 from mailfilter.bayes.features import Features
 from mailfilter.bayes.model import CountModel
+from mailfilter.bayes.roster import Fit
 from mailfilter.config.settings import Model
 from mailfilter.errors import StoreError
 from mailfilter.filter.batch import batched
@@ -27,9 +28,13 @@ from mailfilter.store import ledger, senders, snapshot
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Example, Head, Row, Source, Task
 
-# A snapshot is 48 MB to write, and each change after it is some 0.1 ms to replay. So this is also
-# the most that is replayed while mail waits.
+# A snapshot is some megabytes to write, and each change after it is some 0.1 ms to replay. So this
+# is also the most that is replayed while mail waits.
 SNAPSHOT_AFTER_CHANGES: Final = 400
+# A daemon that keeps the model in memory spares the disk, and writes only this much for a change.
+SNAPSHOT_BYTES_A_CHANGE: Final = 4000
+# So few can be replayed on an event loop.
+QUICK_CHANGES: Final = 20
 # Other processes wait for each transaction.
 VISITS_PER_TRANSACTION: Final = 300
 LATELY_JUNKED: Final = 50
@@ -63,7 +68,28 @@ class Learner:
         self._stepping = FairLock()
         self._saved_visits = 0
         self._scale: Scale | None = None
-        self._examples: dict[str, list[Example]] | None = None
+        self._held: dict[str, int] | None = None
+        self._examples: tuple[Head, dict[str, list[Example]]] | None = None
+        self._has_remains = False
+        """Of a lesson that was removed without its features."""
+        self._snapshot_is_void = False
+
+    @property
+    def nbytes(self) -> int:
+        model = self._model
+        return model.table.nbytes + model.roster.nbytes + self._loader.nbytes
+
+    @property
+    def is_settled(self) -> bool:
+        """If not, unloading it would lose work."""
+        return not (self._model.revised or self._model.is_unsettled)
+
+    def is_at_hand(self) -> bool:
+        """Whether a hurried `refresh` has no model to load."""
+        head, mine = ledger.read_head(self._db, self.user, self.task), self.head
+        if head is None or mine is None or mine[:2] != head[:2]:
+            return head is None
+        return head.position - mine.position <= QUICK_CHANGES
 
     @contextmanager
     def model(self) -> Iterator[CountModel]:
@@ -80,7 +106,9 @@ class Learner:
                 return
             try:
                 head = ledger.read_head(self._db, self.user, self.task)
-                if head and not self._is_at(head):
+                if head is None:
+                    self._drop()
+                elif not self._is_at(head):
                     self._catch_up(head, hurried=hurried and self.head is not None)
             finally:
                 self._changing.release()
@@ -88,29 +116,38 @@ class Learner:
     def held(self) -> dict[str, int]:
         """Lessons by label, leaving out guesses, which must not make a model look ready."""
         with self.model() as model:
-            return dict(
-                zip(model.labels, model.count_by_label(~model.roster.rows["guess"]), strict=True)
-            )
+            return dict(self._counted(model))
 
     def scale(self) -> Scale:
-        if (scale := self._scale) is None:
-            held = self.held()
-            guarded = senders.guarded_ham(self._db, self.user) if held["ham"] < ENOUGH_HAM else 0
-            with self.model() as model:
-                scale = self._scale = scale_for(self._settings, held, model.calibration(), guarded)
+        if scale := self._scale:
+            return scale
+        with self._db.reading():
+            head = ledger.read_head(self._db, self.user, self.task)
+            has_few = self.held()["ham"] < ENOUGH_HAM
+            guarded = senders.guarded_ham(self._db, self.user) if has_few else 0
+        with self.model() as model:
+            scale = scale_for(self._settings, self._counted(model), model.calibration(), guarded)
+            # As in `examples`, what was read may be from before a change that the model has.
+            if head == self.head:
+                self._scale = scale
         return scale
 
     def examples(self, domain: str) -> Sequence[Example]:
         """The user's lessons on mail from a domain that the model may not have taken in enough."""
-        if (examples := self._examples) is None:
-            with self.model() as model:
-                aside = model.roster.rows["key"][~model.roster.rows["counted"]]
-            examples, also = {}, aside[-LATELY_SET_ASIDE:].tolist()
-            for one in (
-                ledger.examples(self._db, self.head.id, LATELY_JUNKED, also) if self.head else ()
-            ):
-                examples.setdefault(one.sender.rpartition("@")[2], []).append(one)
-            self._examples = examples
+        kept = self._examples
+        if kept and kept[0] == self.head:
+            return kept[1].get(domain, ())
+        with self.model() as model:
+            mine, aside = self.head, model.roster.rows["key"][~model.roster.rows["counted"]]
+        examples: dict[str, list[Example]] = {}
+        with self._db.reading():
+            if head := ledger.read_head(self._db, self.user, self.task):
+                also = aside[-LATELY_SET_ASIDE:].tolist()
+                for one in ledger.examples(self._db, head.id, LATELY_JUNKED, also):
+                    examples.setdefault(one.sender.rpartition("@")[2], []).append(one)
+        # Until another thread's change is committed, the model is ahead of what was read.
+        if head and head == mine:
+            self._examples = head, examples
         return examples.get(domain, ())
 
     def weight(self, row: Row) -> int:
@@ -138,7 +175,13 @@ class Learner:
         self.head = head._replace(labels=json.dumps(self._model.labels))
         ledger.write_head(self._db, self.head)
         self._model.revised.clear()
-        self._saved_visits, self._scale, self._examples = self._model.visits, None, None
+        model = self._loader.from_nothing(self.head) if self._has_remains else self._model
+        self._adopt(model, self.head)
+
+    def expect(self, features: Features) -> None:
+        """Before adding many of these messages, to make that faster."""
+        with self._stepping:
+            self._model.table.reserve(features.slots)
 
     def add(self, features: Features | None, row: Row, *, bulk: bool = False) -> None:
         """Without `features`, those of the stored excerpt. After `bulk`, call `settle`."""
@@ -147,6 +190,9 @@ class Learner:
         features = features or self._loader.recall(head, [head.position])[0]
         with self._stepping:
             guess = row.source == Source.UNLABELLED
+            if features is None:
+                self._model.hold(head.position, None, row.label, Fit(), guess=guess)
+                return
             self._model.teach(head.position, features, row.label, guess=guess)
         if self._model.rehearses:
             self._loader.remember(head.position, features, bulk=bulk)
@@ -159,9 +205,12 @@ class Learner:
         for group in batched([row.position for row in rows]):
             recalled = self._loader.recall(self._advance(0), group)
             for key, features in zip(group, recalled, strict=True):
+                if features is None:
+                    self._has_remains = self._snapshot_is_void = True
                 with self._stepping:
                     self._model.release(key, features)
-                ledger.remove(self._db, self._advance(1), key, self._loader.recipe, features.pack())
+                packed = features.pack() if features else None
+                ledger.remove(self._db, self._advance(1), key, self._loader.recipe, packed)
         self._rehearse(VISITS_PER_TRANSACTION)
 
     def settle(self) -> None:
@@ -179,46 +228,70 @@ class Learner:
         """Sum the model up from the ledger alone. That holds no write lock, so others carry on."""
         with self._db.reading(), self._changing:
             if head := ledger.read_head(self._db, self.user, self.task):
-                if path := self._loader.snapshot_path(head):
-                    path.unlink(missing_ok=True)
-                self._adopt(self._loader.empty_model(), None)
-                self._catch_up(head, hurried=False)
+                self._adopt(self._loader.from_nothing(head), head)
+                self._snapshot_is_void = True
+        self.save()
 
-    def save(self) -> None:
+    def save(self, *, sparing: bool = False) -> None:
         """Settle, and write a snapshot if one is due. A failure costs only time, so is logged."""
         try:
             self.settle()
-            self._save_snapshot()
+            if self.head and self.is_snapshot_due(self.head, sparing=sparing):
+                self._save_snapshot(self.head)
         except (OSError, StoreError) as error:
             log.warning("cannot save the %s model of %s: %s", self.task, self.user, error)
 
-    def _save_snapshot(self) -> None:
-        head = self.head
-        if head is None or (path := self._loader.snapshot_path(head)) is None:
-            return
-        if head.position - self._loader.snapshot_position(head) < SNAPSHOT_AFTER_CHANGES:
-            return
+    def is_snapshot_due(self, head: Head, *, sparing: bool = False) -> bool:
+        saved_at = self._loader.snapshot_position(head)
+        if self._snapshot_is_void and saved_at:
+            return True
+        spared = self._model.table.nbytes // SNAPSHOT_BYTES_A_CHANGE if sparing and saved_at else 0
+        changes = head.position - saved_at
+        return bool(self._db.folder) and changes >= max(SNAPSHOT_AFTER_CHANGES, spared)
+
+    def erase_removed(self) -> None:
+        """Leave no feature of a removed lesson on disk. Other processes load the new snapshot."""
+        self._snapshot_is_void = True
+        self.save()
+        if head := self.head:
+            if folder := self._db.folder:
+                saved = None if self._snapshot_is_void else self._loader.snapshot_path(head)
+                snapshot.remove_all(folder, head.id, but=saved)
+            with self._db.writing(durable=False):
+                ledger.drop_removals(self._db, head.id, head.position)
+
+    def _save_snapshot(self, head: Head) -> None:
+        path = self._loader.snapshot_path(head)
+        assert path is not None
         private_files.make_folder(path.parent)
         with private_files.folder_lock(path.parent) as alone:
             if not alone:
                 return
             # The slow flush to the disk comes after lessons are free to go on.
             with private_files.replacing(path) as stream, self._changing:
-                model, head = self._model, self.head
-                if head is None or model.revised:
+                model = self._model
+                if self.head is None or self.head[:2] != head[:2] or model.revised:
                     raise StoreError("it changed while it was being saved")
-                header = snapshot.Header(head.epoch, head.position, model.labels, len(model.roster))
+                head, model.table = self.head, model.table.packed()
+                sizes = len(model.roster), len(model.table.arrays()[1])
+                header = snapshot.Header(head.epoch, head.position, model.labels, *sizes)
                 snapshot.write(stream, header, model.arrays())
-            snapshot.remove_unused(path)
+            self._snapshot_is_void = False
         with self._db.writing(durable=False):
             ledger.drop_removals(self._db, head.id, head.position)
+
+    def _counted(self, model: CountModel) -> dict[str, int]:
+        if self._held is None:
+            certain = model.count_by_label(~model.roster.rows["guess"])
+            self._held = dict(zip(model.labels, certain, strict=True))
+        return self._held
 
     def _is_at(self, head: Head | None) -> bool:
         """The model is ahead of what others see while a transaction of ours is open."""
         mine = self.head
-        return head is None or bool(
-            mine and mine[:2] == head[:2] and mine.position >= head.position
-        )
+        if head is None or mine is None:
+            return head is mine
+        return mine[:2] == head[:2] and mine.position >= head.position
 
     def _catch_up(self, head: Head, *, hurried: bool) -> None:
         loader, mine = self._loader, self.head
@@ -245,14 +318,19 @@ class Learner:
         if start is None or not loader.advance(start, head):
             if hurried and near > 0:
                 return
-            start = Loaded(loader.empty_model(head), 0)
-            loader.advance(start, head)
+            self._snapshot_is_void |= 0 < saved_at <= head.position
+            start = Loaded(loader.from_nothing(head), 0)
         self._adopt(start.model, head)
 
     def _adopt(self, model: CountModel, head: Head | None) -> None:
         with self._stepping:
-            self._model, self.head, self._scale, self._examples = model, head, None, None
-        self._saved_visits = 0 if model.revised else model.visits
+            self._model, self.head = model, head
+            self._held = self._scale = self._examples = None
+        self._saved_visits, self._has_remains = 0 if model.revised else model.visits, False
+
+    def _drop(self) -> None:
+        self._adopt(self._loader.empty_model(), None)
+        self._loader.shrink_cache(0)
 
     def _rehearse(self, most: int) -> None:
         head = self._advance(0)
@@ -273,6 +351,5 @@ class Learner:
             try:
                 yield
             except BaseException:
-                self._adopt(self._loader.empty_model(), None)
-                self._loader.shrink_cache(0)
+                self._drop()
                 raise

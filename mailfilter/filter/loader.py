@@ -7,15 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final, NamedTuple
 
+import numpy as np
+
 from mailfilter.bayes import features as feature_set
 from mailfilter.bayes.features import Features
 from mailfilter.bayes.model import CountModel
 from mailfilter.bayes.roster import Fit
 from mailfilter.config.settings import Kind
-from mailfilter.errors import StoreError
 from mailfilter.filter.batch import KINDS, batched
 from mailfilter.filter.lesson import LABELS
-from mailfilter.store import ledger, messages, senders, snapshot
+from mailfilter.store import excerpts, ledger, senders, snapshot
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Head, Source, Task
 
@@ -24,6 +25,7 @@ CATEGORY_SLOT_BITS: Final = 19
 # Rehearsal keeps returning to the same hard lessons, and each takes some 5 KB.
 CACHED_LESSONS: Final = 500
 CACHED_LESSONS_IN_BULK: Final = 20_000
+_BYTES_A_CACHED_LESSON: Final = 6000
 # In bulk, rehearsal only keeps the model from tipping, and the rest is done once at the end.
 BULK_VISITS_PER_LESSON: Final = 0.25
 SETTLING_VISITS: Final = 3000
@@ -48,6 +50,11 @@ class Loader:
         self._db, self._task, self._kind = db, task, KINDS[kind]
         self.recipe = recipe_of(kind)
         self._cache: dict[int, Features] = {}
+        self._logged: set[int] = set()
+
+    @property
+    def nbytes(self) -> int:
+        return len(self._cache) * _BYTES_A_CACHED_LESSON
 
     def empty_model(self, head: Head | None = None, labels: Sequence[str] = ()) -> CountModel:
         if self._task is Task.CATEGORY:
@@ -57,10 +64,17 @@ class Loader:
             model.backing = lambda key: senders.backing(self._db, head.id, key)
         return model
 
+    def from_nothing(self, head: Head) -> CountModel:
+        self.shrink_cache(0)
+        model = self.empty_model(head)
+        self.advance(Loaded(model, 0), head)
+        return model
+
     def advance(self, start: Loaded, head: Head) -> bool:
         """False, with nothing changed, if it holds a lesson whose removal is no longer on record.
 
-        Lessons that have no fit by this recipe are taught.
+        Lessons that have no fit by this recipe are taught. One whose excerpt is damaged stays as
+        the model has it, so a new one adds nothing.
         """
         model, position = start
         changes = ledger.changes_after(self._db, head.id, self.recipe, position)
@@ -82,11 +96,12 @@ class Loader:
             keys = [
                 c[0] for c in group if c[0] not in fits or model.is_changed_by(c[0], fits[c[0]])
             ]
-            features = dict(zip(keys, self._extract(head, keys), strict=True))
+            if features := self._extract(head, keys):
+                model.table.reserve(np.concatenate([one.slots for one in features.values()]))
             for key, label, source, _ in group:
                 guess = source == Source.UNLABELLED
-                if key in fits:
-                    model.hold(key, features.get(key), label, fits[key], guess=guess)
+                if key in fits or key not in features:
+                    model.hold(key, features.get(key), label, fits.get(key, Fit()), guess=guess)
                 else:
                     model.teach(key, features[key], label, guess=guess)
                     self.remember(key, features[key], bulk=model.rehearses)
@@ -100,13 +115,13 @@ class Loader:
     def settling_visits(model: CountModel) -> int:
         return SETTLING_VISITS + len(model.roster) // 2
 
-    def recall(self, head: Head, keys: Sequence[int]) -> list[Features]:
+    def recall(self, head: Head, keys: Sequence[int]) -> list[Features | None]:
         found = {key: self._cache.pop(key) for key in keys if key in self._cache}
         missing = [key for key in keys if key not in found]
-        found.update(zip(missing, self._extract(head, missing), strict=True))
+        found |= self._extract(head, missing)
         for key, features in found.items():
             self.remember(key, features, bulk=len(self._cache) > CACHED_LESSONS)
-        return [found[key] for key in keys]
+        return [found.get(key) for key in keys]
 
     def remember(self, key: int, features: Features, *, bulk: bool) -> None:
         # A copy, or it would keep the whole batch's array alive.
@@ -139,7 +154,8 @@ class Loader:
                 if header.epoch != head.epoch or header.position > head.position:
                     return None
                 model = self.empty_model(head, header.labels)
-                snapshot.read_arrays(stream, header, model.arrays(header.lessons))
+                model.make_room(header.lessons, header.rows)
+                snapshot.read_arrays(stream, header, model.arrays())
         except (OSError, ValueError) as error:
             log.warning("ignoring the damaged snapshot %s: %s", path, error)
             with suppress(OSError):
@@ -152,11 +168,19 @@ class Loader:
         for _ in model.rehearse(lambda keys: self.recall(head, keys), most):
             pass
 
-    def _extract(self, head: Head, keys: Sequence[int]) -> list[Features]:
-        if not keys:
-            return []
-        packed = ledger.excerpts(self._db, head.id, keys)
-        if len(packed) < len(keys):
-            raise StoreError("a lesson in the store has lost its excerpt: restore a backup")
-        features = self._kind.extract([messages.unpack(packed[key]) for key in keys])
-        return [features.message(index) for index in range(len(keys))]
+    def _extract(self, head: Head, keys: Sequence[int]) -> dict[int, Features]:
+        """Leaving out the lessons whose excerpts are damaged."""
+        packed = ledger.excerpts(self._db, head.id, keys) if keys else {}
+        digests = {key: found for key in keys if (found := excerpts.readable(packed.get(key)))}
+        for key in set(keys).difference(digests, self._logged):
+            self._logged.add(key)
+            log.warning(
+                "passing over lesson %d of model %d, whose excerpt is damaged:"
+                " `mailfilter rebuild` removes it",
+                key,
+                head.id,
+            )
+        if not digests:
+            return {}
+        features = self._kind.extract(list(digests.values()))
+        return {key: features.message(index) for index, key in enumerate(digests)}

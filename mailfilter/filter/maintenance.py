@@ -1,14 +1,27 @@
 """Keep the store bounded and sound: ageing, expiry, snapshots, rebuilds and backups."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
 
+from mailfilter.errors import StoreError
+from mailfilter.filter import teaching
 from mailfilter.filter.batch import batched
 from mailfilter.filter.learner import Learner
 from mailfilter.filter.models import Models
-from mailfilter.store import backup, history, ledger, messages, replaced, sightings
-from mailfilter.store.ledger import Selection, Source, Task
+from mailfilter.store import (
+    backup,
+    excerpts,
+    history,
+    ledger,
+    messages,
+    replaced,
+    sightings,
+    snapshot,
+    trims,
+)
+from mailfilter.store.ledger import Head, Selection, Source, Task
 from mailfilter.units import DAY
 
 EXCERPT_DAYS: Final = 30
@@ -18,29 +31,50 @@ AGEING_SHARE: Final = 0.05
 _AGED_PER_TRANSACTION: Final = 200
 _AUTOMATIC: Final = frozenset(Source) - {Source.USER}
 
+log: Final = logging.getLogger(__name__)
+
 
 class Maintenance:
     def __init__(self, models: Models) -> None:
         self._models, self._db = models, models.db
+        self._seen: dict[tuple[str, Task], Head] = {}
 
     def load_and_save(self) -> None:
-        """Bring every model up to date, and write the snapshots that are due."""
-        for user, task in ledger.models(self._db):
-            self._models.of(user, task).save()
+        """Bring the models in memory up to date, and write the snapshots that are due."""
+        models, heads = self._models, ledger.heads(self._db)
+        elsewhere = dict(heads)
+        for learner in models.in_memory():
+            if learner.head:
+                if learner.head != elsewhere.pop((learner.user, learner.task), None):
+                    learner.refresh()
+                learner.save(sparing=not models.is_crowded)
+        for model, head in elsewhere.items():
+            if self._seen.get(model) != head and models.is_snapshot_due(*model, head):
+                models.of(*model).save()
+        self._seen = elsewhere
+        models.make_room()
 
     def trim(self) -> None:
-        for user, task in ledger.models(self._db):
-            self._age(self._models.of(user, task))
-        now = self._models.clock()
-        with self._db.writing(durable=False):
-            history.expire(self._db, now - HISTORY_DAYS * DAY)
-            messages.expire(self._db, now - EXCERPT_DAYS * DAY)
-            replaced.expire(self._db, now - EXCERPT_DAYS * DAY)
-            sightings.expire(self._db, now)
+        self._trim()
         self.load_and_save()
 
+    def trim_if_overdue(self) -> None:
+        """For a store that no daemon looks after. Nearly always, it only reads one row."""
+        if self._is_overdue():
+            with self._db.writing(durable=False):
+                # Of several processes that deliver at once, one does the work.
+                if not self._is_overdue():
+                    return
+                trims.note(self._db, self._models.clock())
+            self._trim()
+
     def rebuild(self, only_user: str | None = None) -> Iterator[tuple[str, Task, int]]:
-        """Yields each model as it is done, with its number of lessons."""
+        """Yields each model as it is done, with its number of lessons. Damaged ones are removed."""
+        for user, damaged in excerpts.damaged(self._db).items():
+            if only_user in (None, user):
+                with self._db.writing():
+                    lost = teaching.forget(self._models, user, Selection(messages=damaged), damaged)
+                log.warning("removed the damaged excerpts of %s; lessons lost: %d", user, lost)
         for user, task in ledger.models(self._db):
             if only_user in (None, user):
                 learner = self._models.unloaded(user, task)
@@ -53,8 +87,16 @@ class Maintenance:
         """That the store is sound and writable, and its models load. Returns their lessons."""
         self._db.check()
         self._db.flush()
-        learners = [self._models.of(*model) for model in ledger.models(self._db)]
-        return sum(ledger.count(self._db, one.head.id) for one in learners if one.head)
+        if damaged := excerpts.damaged(self._db):
+            counts = ", ".join(f"{len(found)} of {user}" for user, found in damaged.items())
+            raise StoreError(
+                f"the store {self._db.path} has damaged excerpts ({counts}): run"
+                " `mailfilter rebuild` to remove them with their lessons, or restore a backup"
+            )
+        heads = ledger.heads(self._db)
+        for model in heads:
+            self._models.of(*model).save()
+        return sum(ledger.count(self._db, head.id) for head in heads.values())
 
     def back_up(self, target: Path) -> None:
         backup.back_up(self._db, target)
@@ -65,6 +107,24 @@ class Maintenance:
         aside = backup.restore(source, self._db.folder)
         self.load_and_save()
         return aside
+
+    def _is_overdue(self) -> bool:
+        last = trims.last(self._db)
+        return last is None or abs(self._models.clock() - last) > DAY
+
+    def _trim(self) -> None:
+        models, now = self._models, self._models.clock()
+        for model in ledger.overfull(self._db, models.settings.model.max_automatic_lessons):
+            self._age(models.of(*model))
+        with self._db.writing(durable=False):
+            history.expire(self._db, now - HISTORY_DAYS * DAY)
+            messages.expire(self._db, now - EXCERPT_DAYS * DAY)
+            replaced.expire(self._db, now - EXCERPT_DAYS * DAY)
+            sightings.expire(self._db, now)
+            trims.note(self._db, now)
+            if self._db.folder:
+                held = [head.id for head in ledger.heads(self._db).values()]
+                snapshot.remove_unused(self._db.folder, held)
 
     def _age(self, learner: Learner) -> None:
         cap = self._models.settings.model.max_automatic_lessons

@@ -1,16 +1,29 @@
-"""The store and the models in memory, which the parts of a Filter share."""
+"""The store and the models in memory, which the parts of a Filter share.
 
+A model is loaded when it is asked for, and those that were asked for longest ago make room.
+"""
+
+import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from typing import Final
+from weakref import WeakValueDictionary
 
 from mailfilter.config.load import check_name
 from mailfilter.config.settings import Settings
 from mailfilter.filter.acquaintance import Acquaintance
+from mailfilter.filter.advice import MOST_ADVISERS
 from mailfilter.filter.learner import Learner
+from mailfilter.filter.sharing import SharedModel
 from mailfilter.message.digest import Digest
 from mailfilter.store import first_identities
 from mailfilter.store.database import Database
-from mailfilter.store.ledger import Task
+from mailfilter.store.ledger import Head, Task
+
+MEMORY_BYTES: Final = 120_000_000
+# However large they are. One verdict can need the user's two models and all their advisers'.
+FEWEST_KEPT: Final = len(Task) + MOST_ADVISERS
 
 
 class Models:
@@ -18,8 +31,14 @@ class Models:
         self, settings: Settings, db: Database, clock: Callable[[], float] = time.time
     ) -> None:
         self.settings, self.db, self.clock = settings, db, clock
-        self._learners: dict[tuple[str, Task], Learner] = {}
+        self._kept: OrderedDict[tuple[str, Task], Learner] = OrderedDict()
+        # One that has made room lives on while a thread uses it, and must not get a twin.
+        self._alive: WeakValueDictionary[tuple[str, Task], Learner] = WeakValueDictionary()
+        self._lock = threading.Lock()
+        self.is_crowded = False
+        """A model has had to make room, so each may soon need its snapshot."""
         self.acquaintance = Acquaintance(settings, db)
+        self.shared = SharedModel(settings, db)
         self._was_upgraded: bool | None = None
 
     def of(self, user: str, task: Task = Task.SPAM, *, hurried: bool = False) -> Learner:
@@ -29,10 +48,35 @@ class Models:
         return learner
 
     def unloaded(self, user: str, task: Task) -> Learner:
-        if (user, task) not in self._learners:
-            learner = Learner(self.db, check_name(user, "a user"), task, self.settings.model)
-            self._learners.setdefault((user, task), learner)
-        return self._learners[user, task]
+        key = user, task
+        with self._lock:
+            if learner := self._kept.get(key):
+                self._kept.move_to_end(key)
+                return learner
+            learner = self._alive.get(key) or Learner(
+                self.db, check_name(user, "a user"), task, self.settings.model
+            )
+            self._kept[key] = self._alive[key] = learner
+        self.make_room()
+        return learner
+
+    def is_snapshot_due(self, user: str, task: Task, head: Head) -> bool:
+        """It loads nothing, and pushes no other model out of memory."""
+        return Learner(self.db, user, task, self.settings.model).is_snapshot_due(head)
+
+    def in_memory(self) -> list[Learner]:
+        with self._lock:
+            return list(self._kept.values())
+
+    def make_room(self) -> None:
+        with self._lock:
+            excess = sum(learner.nbytes for learner in self._kept.values()) - MEMORY_BYTES
+            for (user, task), learner in list(self._kept.items())[:-FEWEST_KEPT]:
+                if excess > 0 and learner.is_settled:
+                    excess -= self._kept.pop((user, task)).nbytes
+                    self.is_crowded = True
+                    if task is Task.SPAM:
+                        self.acquaintance.unload(user)
 
     def as_known(self, digests: Sequence[Digest], user: str) -> Sequence[Digest]:
         """Each under the identity that the store has for it, which may be of the first format."""
@@ -45,5 +89,5 @@ class Models:
             self.unloaded(user, task).settle()
 
     def save(self) -> None:
-        for learner in list(self._learners.values()):
+        for learner in self.in_memory():
             learner.save()

@@ -24,11 +24,17 @@ def teach(
 ) -> int:
     """Inside a transaction. Returns how many lessons were new."""
     now, events = models.clock(), []
+    digests = models.as_known(batch.digests, user)
+    known = messages.find(models.db, user, [digest.identity for digest in digests]).values()
+    # These copies take the place of excerpts that are damaged.
+    if unread := [message for message in known if not messages.digest_of(models.db, message)]:
+        forget(models, user, Selection(messages=unread), unread)
     with ExitStack() as changes:
         learners = {task: models.unloaded(user, task) for task in {one.task for one in lessons}}
         for learner in learners.values():
             changes.enter_context(learner.changing())
-        digests = models.as_known(batch.digests, user)
+            if len(lessons) > 1 and not known:
+                learner.expect(batch.features)
         held = messages.remember(models.db, user, digests, now, batch.packed)
         claims = list(map(claim, digests))
         of_ham = (one for one, lesson in zip(claims, lessons, strict=True) if lesson.label == "ham")

@@ -102,6 +102,25 @@ def models(db: Database) -> list[tuple[str, Task]]:
     ]
 
 
+def heads(db: Database) -> dict[tuple[str, Task], Head]:
+    rows = db.run(f"SELECT user, task, {', '.join(Head._fields)} FROM models ORDER BY id")
+    return {(row[0], Task(row[1])): Head._make(row[2:]) for row in rows}
+
+
+def has_others(db: Database, user: str) -> bool:
+    return bool(db.value("SELECT 1 FROM models WHERE user != ? LIMIT 1", user))
+
+
+def overfull(db: Database, most: int) -> list[tuple[str, Task]]:
+    """The models with more lessons of one label than that, leaving out the user's own."""
+    rows = db.run(
+        "SELECT DISTINCT user, task FROM models JOIN lessons ON model = id"
+        " WHERE models.position > ?1 AND source != 'user' GROUP BY id, label HAVING count(*) > ?1",
+        most,
+    )
+    return [(user, Task(task)) for user, task in rows]
+
+
 def user_named(db: Database, name: str) -> str | None:
     """The user of that name who has a spam model, in another letter case if need be."""
     found: str | None = db.value(
@@ -135,16 +154,26 @@ def count(db: Database, model: int) -> int:
     return int(db.value("SELECT count(*) FROM lessons WHERE model = ?", model))
 
 
+def labels(db: Database, model: int) -> dict[str, int]:
+    """How many lessons each has, leaving out guesses."""
+    query = "SELECT label, count(*) FROM lessons WHERE model = ? AND source != 'unlabelled'"
+    return dict(db.run(f"{query} GROUP BY label", model))
+
+
 def add(db: Database, model: int, row: Row) -> None:
     db.run("INSERT INTO lessons VALUES (?, ?, ?, ?, ?, ?, ?, x'')", model, *row)
 
 
-def remove(db: Database, head: Head, lesson: int, recipe: str, features: bytes) -> None:
-    """Its features stay until a snapshot is past it, so that other processes can subtract them."""
+def remove(db: Database, head: Head, lesson: int, recipe: str, features: bytes | None) -> None:
+    """Its features stay until a snapshot is past it, so that other processes can subtract them.
+
+    Without them, each process sums its model up afresh.
+    """
     for table in ("lessons", "fits"):
         db.run(f"DELETE FROM {table} WHERE model = ? AND position = ?", head.id, lesson)
-    removal = (head.id, head.position, lesson, recipe, features)
-    db.run("INSERT INTO removed_lessons VALUES (?, ?, ?, ?, ?)", *removal)
+    if features:
+        removal = (head.id, head.position, lesson, recipe, features)
+        db.run("INSERT INTO removed_lessons VALUES (?, ?, ?, ?, ?)", *removal)
 
 
 def removals_after(db: Database, model: int, recipe: str, position: int) -> list[tuple[int, bytes]]:
@@ -204,12 +233,23 @@ def excerpts(db: Database, model: int, positions: Sequence[int]) -> dict[int, by
     """The lessons' packed Digests."""
     return dict(
         db.run(
-            "SELECT position, packed FROM json_each(?) CROSS JOIN lessons CROSS JOIN digests"
-            " USING (message) WHERE model = ? AND position = value",
+            "SELECT position, CAST(packed AS BLOB) FROM json_each(?) CROSS JOIN lessons"
+            " CROSS JOIN digests USING (message) WHERE model = ? AND position = value",
             json.dumps(positions),
             model,
         )
     )
+
+
+def newest_ham(db: Database, model: int, most: int) -> list[bytes]:
+    """Packed Digests."""
+    rows = db.run(
+        "SELECT CAST(packed AS BLOB) FROM lessons CROSS JOIN digests USING (message)"
+        " WHERE model = ? AND label = 'ham' ORDER BY position DESC LIMIT ?",
+        model,
+        most,
+    )
+    return [packed for (packed,) in rows]
 
 
 def examples(db: Database, model: int, junked: int, also: Sequence[int]) -> list[Example]:

@@ -16,10 +16,11 @@ from mailfilter.filter import LABELS, Lesson, Search, Selection, Source, Task, l
 from mailfilter.message.parse import parse
 from mailfilter.units import DAY
 from tests.support.rig import lesson_of, model_of, teach_basics
+from tests.support.tables import dense, same_tables
 
 
 def table(filter_):
-    return model_of(filter_).table
+    return dense(model_of(filter_))
 
 
 def teach(filter_, raw, label, source):
@@ -83,6 +84,7 @@ def test_processes_that_share_a_store_always_hold_the_same_model(actions):
                 process.forget(raw)
             elif action == "snapshot":
                 process.maintenance.load_and_save()
+                process._models.save()
             elif action == "reopen":
                 process._db.close()
                 processes[who] = Filter(shared)
@@ -95,10 +97,10 @@ def test_processes_that_share_a_store_always_hold_the_same_model(actions):
         processes.append(Filter(shared))
         for task in ("spam", "category"):
             first, *others = (model_of(process, task) for process in processes)
-            assert first.table[:, : len(first.labels)].min(initial=0) == 0
+            assert first.table.packed().arrays()[1][:, : len(first.labels)].min(initial=0) == 0
             for other in others:
                 assert (other.labels, other.lessons) == (first.labels, first.lessons)
-                assert np.array_equal(other.table, first.table)
+                assert same_tables(other, first)
         for process in processes:
             process._db.close()
 
