@@ -1,6 +1,7 @@
 """Score messages, gather the facts about them, and hand both to the rules."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Final
 
 from mailfilter.bayes.padding import parts_despite_padding
@@ -29,15 +30,25 @@ def judge(models: Models, batch: Batch, user: str, *, hurried: bool = False) -> 
     with learner.model() as model:
         parts = parts_despite_padding(model, batch.digests, batch.features)
     scores = [spam - ham for ham, spam in parts.sum(axis=2).tolist()]
-    judgements = []
+    judgements, gathered = [], []
     for score, facts in zip(scores, facts_of(models, batch.digests, user), strict=True):
         if copied := _copied_label(models, learner, facts, score, scale):
             facts = facts._replace(copied_label=copied)
+        gathered.append(facts)
         judgements.append(rules.decide(score, scale, facts))
+    if any(one.verdict != "spam" for one in judgements) and models.shared.may_advise(learner):
+        for index in models.shared.spam_among(batch, learner, partial(models.of, hurried=hurried)):
+            facts = gathered[index]._replace(is_spam_to_others=True)
+            judgements[index] = rules.decide(scores[index], scale, facts)
     for index, choice in enumerate(choose_categories(models, batch, user, hurried=hurried)):
         if choice.confident and judgements[index].verdict == "ham":
             judgements[index] = judgements[index]._replace(category=choice.category)
     return judgements
+
+
+def is_at_hand(models: Models, user: str) -> bool:
+    spam, categories = (models.unloaded(user, task) for task in Task)
+    return spam.is_at_hand() and categories.is_at_hand() and not models.shared.may_advise(spam)
 
 
 def choose_categories(
