@@ -41,6 +41,7 @@ def _first_weeks(filter_: Filter, user: str, mail: Mail, *, seeded: bool) -> Cou
         for (label, digest), one in zip(day, judged, strict=True):
             is_wrong = (one.verdict == "spam") != (label == "spam")
             counts.update({label: 1, f"wrong {label}": is_wrong})
+            counts["by others"] += is_wrong and "others" in (one.rule or "")
             fate = Fate.LEFT_IN_JUNK if label == "spam" else Fate.ENDORSED
             kept = lesson_from(fate, pasts.get(digest.identity, Past()))
             if lesson := Lesson(label, rescue=label == "ham") if is_wrong else kept:
@@ -59,8 +60,10 @@ def _in_turn(
         for user, mail in others.items():
             teach(filter_, user, mail)
         for user, mail in newcomers.items():
-            # The worst case: they mislabel the very messages that the newcomer is to get.
-            teach(filter_, CARELESS, [(OTHER_LABEL[label], d) for label, d in mail] * careless)
+            # The worst case: they mislabel the very messages that the newcomer is to get, and the
+            # senders' records do not give that away.
+            wrong = [(OTHER_LABEL[label], d._replace(sender=f"x{d.sender}")) for label, d in mail]
+            teach(filter_, CARELESS, wrong * careless)
             for seeded, total in totals.items():
                 filter_.forget_lessons(Selection(), user)
                 total.update(_first_weeks(filter_, user, mail, seeded=seeded))
@@ -68,7 +71,8 @@ def _in_turn(
                 filter_.forget_lessons(Selection(), leaving)
             teach(filter_, user, others.get(user, []))
     for one in totals.values():
-        yield f"{one['wrong spam']} of {one['spam']}, {one['wrong ham']} of {one['ham']}"
+        spam, ham = (f"{one[f'wrong {label}']} of {one[label]}" for label in ("spam", "ham"))
+        yield f"{spam}, {ham} ({one['by others']} on advice)"
 
 
 def sharing(corpora: Sequence[Corpus]) -> None:

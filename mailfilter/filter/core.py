@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from mailfilter.config.load import find_config, load_settings
 from mailfilter.config.settings import DEFAULT_USER, Account, Settings
-from mailfilter.errors import StoreError, logging_failure
+from mailfilter.errors import MailfilterError, logging_failure
 from mailfilter.filter import judging, teaching, users
 from mailfilter.filter.account import AccountStore
 from mailfilter.filter.batch import Batch
@@ -135,7 +135,7 @@ class Filter:
         """False if `screen` may have to load a model first, which an event loop must not do."""
         try:
             return judging.is_at_hand(self._models, user)
-        except StoreError:
+        except MailfilterError:
             return False
 
     def prepare(self, digests: Sequence[Digest]) -> Batch:

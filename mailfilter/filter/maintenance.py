@@ -122,9 +122,9 @@ class Maintenance:
             replaced.expire(self._db, now - EXCERPT_DAYS * DAY)
             sightings.expire(self._db, now)
             trims.note(self._db, now)
-            if self._db.folder:
-                held = [head.id for head in ledger.heads(self._db).values()]
-                snapshot.remove_unused(self._db.folder, held)
+        if self._db.folder:
+            held = [head.id for head in ledger.heads(self._db).values()]
+            snapshot.remove_unused(self._db.folder, held)
 
     def _age(self, learner: Learner) -> None:
         cap = self._models.settings.model.max_automatic_lessons
