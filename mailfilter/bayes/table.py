@@ -5,6 +5,7 @@ together in order, so counting bits finds a row with no search. A block that gai
 the end of the array. The gaps that this leaves are closed when the array is full.
 """
 
+import mmap
 from collections.abc import Sequence
 from typing import Final
 
@@ -97,9 +98,12 @@ class Table:
         self._ends += 1
 
     def _allocate(self, columns: int, rows: int, spare: int = 0) -> None:
-        # The room to grow takes no memory until it is written to. Row 0 is for absent slots.
-        self._rows: Rows = np.empty((2 * (rows + spare) + _SPARE_ROWS, columns), np.int32)
-        self._rows[0], self._end = 0, 1 + rows
+        # Straight from the kernel, the room to grow takes no memory until it is written to, and
+        # goes back when it is freed. Row 0 is for absent slots.
+        shape = 2 * (rows + spare) + _SPARE_ROWS, columns
+        memory = mmap.mmap(-1, 4 * shape[0] * max(columns, 1), mmap.MAP_PRIVATE)
+        self._rows: Rows = np.ndarray(shape, np.int32, memory)
+        self._end = 1 + rows
 
     def _find(self, slots: Slots) -> Places:
         blocks = (slots >> _BLOCK_BITS).astype(np.intp)
