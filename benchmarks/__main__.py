@@ -11,7 +11,9 @@ from benchmarks import (
     disguises,
     longevity,
     mailbox,
+    many_users,
     real_mail,
+    sharing,
     steadiness,
     toolkit,
 )
@@ -26,6 +28,8 @@ OTHERS = (
     | toolkit.BENCHMARKS
     | real_mail.BENCHMARKS
     | longevity.BENCHMARKS
+    | sharing.BENCHMARKS
+    | many_users.BENCHMARKS
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -114,6 +114,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     model: Model = Model()
     senders: Senders = Senders()
     account: tuple[Account, ...] = ()
+    server: Account | None = None
     proxy: Proxy | None = None
     spamd: Spamd | None = None
     limits: Limits = Limits()

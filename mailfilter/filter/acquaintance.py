@@ -47,8 +47,12 @@ class Acquaintance:
             self._known[user] = head.position, known
         return known
 
+    def unload(self, user: str) -> None:
+        self._tallies.pop(user, None)
+        self._known.pop(user, None)
+
     def note_ham(self, user: str, origin: Origin) -> None:
-        if user in self._known and not self._known[user][1].has(origin.organisation):
+        if (held := self._known.get(user)) and not held[1].has(origin.organisation):
             self._known.pop(user, None)
 
 

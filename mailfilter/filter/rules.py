@@ -34,6 +34,8 @@ class Facts(NamedTuple):
     impersonation: Impersonation | None = None
     copied_label: str = ""
     """The user's label for a message of which this is a near-copy."""
+    is_spam_to_others: bool = False
+    """By the model that the server's users share."""
 
     @property
     def authentication(self) -> Authentication:
@@ -67,6 +69,8 @@ def _overruled(verdict: Verdict, scale: Scale, facts: Facts) -> tuple[Verdict, s
         verdict, rule = "spam", "a near-copy of mail that you junked"
     elif _is_given_up_on(facts):
         verdict, rule = "spam", "you keep junking this sender's mail"
+    elif (verdict != "spam" or not scale.ready) and _follows_others(facts):
+        verdict, rule = "spam", "others on this server junk mail like it"
     elif verdict == "spam" and not scale.ready:
         return "unsure", "too few lessons to judge safely"
     if verdict == "spam" and (reason := protection(facts)):
@@ -129,6 +133,11 @@ def _is_given_up_on(facts: Facts) -> bool:
         and _junked_at(facts) > standing.ham_at
         and not (standing.written_to or without_tag(facts.digest.sender) in facts.lists.own)
     )
+
+
+def _follows_others(facts: Facts) -> bool:
+    is_kept = facts.standing.ham and not suspected_forgery(facts)
+    return facts.is_spam_to_others and not (is_kept or protection(facts))
 
 
 def _listed(facts: Facts) -> Verdict | None:

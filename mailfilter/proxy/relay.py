@@ -56,6 +56,8 @@ class Relay:
             )
             return [LOOPING] * len(recipients)
         may_be_slow = len(data) > LARGE_BYTES or not self._store_is_sound
+        users = (self._filter.user_for(recipient.address) for recipient in recipients)
+        may_be_slow = may_be_slow or not all(map(self._filter.is_at_hand, users))
         by_user, message, judgements, payload = await _run(
             partial(self._judge, data, recipients), may_be_slow
         )

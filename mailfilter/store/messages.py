@@ -12,6 +12,7 @@ from mailfilter.message.domains import is_open_to_all, organisation
 from mailfilter.message.names import name_fit
 from mailfilter.store import senders
 from mailfilter.store.database import Database
+from mailfilter.store.excerpts import readable
 
 
 class Held(NamedTuple):
@@ -82,8 +83,8 @@ def set_origin(db: Database, message: int, origin: Origin) -> None:
 
 
 def digest_of(db: Database, message: int) -> Digest | None:
-    packed = db.value("SELECT packed FROM digests WHERE message = ?", message)
-    return unpack(packed) if packed else None
+    """None if its excerpt is not held, or is damaged."""
+    return readable(db.value("SELECT CAST(packed AS BLOB) FROM digests WHERE message = ?", message))
 
 
 def set_verdicts(db: Database, verdicts: Iterable[tuple[str, float, float, int]]) -> None:

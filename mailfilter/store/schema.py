@@ -179,6 +179,7 @@ def _version_2(db: "Database") -> None:
     )
     db.execute("DROP TABLE held")
     _habit_tables(db)
+    db.execute("CREATE TABLE last_trim (time REAL)")
 
 
 def _fill_in_senders(db: "Database") -> None:

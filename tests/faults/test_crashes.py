@@ -10,8 +10,6 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from demo.mail import make
 from demo.server import wait_for
 from mailfilter import Filter
@@ -20,6 +18,7 @@ from tests.support.person import Person, message_id
 from tests.support.postfix import Postfix
 from tests.support.programs import account_table, free_port
 from tests.support.rig import lesson_of, model_of
+from tests.support.tables import same_tables
 
 
 def assert_sound(site):
@@ -32,7 +31,7 @@ def assert_sound(site):
             filter_.maintenance.back_up(Path(folder, "mailfilter.db"))
             with Filter.open(folder) as copy:
                 assert model_of(copy).lessons == loaded.lessons
-                assert np.array_equal(model_of(copy).table, loaded.table)
+                assert same_tables(model_of(copy), loaded)
 
 
 def test_kills_while_seeding_moving_sorting_and_learning(server, site, scale):

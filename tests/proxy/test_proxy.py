@@ -227,6 +227,7 @@ def test_a_model_that_only_train_made_judges_its_user_s_mail(bench):
 def test_each_recipient_is_judged_by_their_own_model(bench, protocol):
     client = bench.start(protocol, "lmtp", more=TWO_USERS)
     teach_basics(bench.filter, user="ann")
+    bench.filter.teach(make("spam", 99), "ham", "bob")
     recipients = ["Ann+shop@Example.Test", "bob@example.test", "other@example.test"]
     assert set(client.submit(make("spam", 100), recipients)) == {250}
     flagged = {
