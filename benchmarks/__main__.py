@@ -13,9 +13,11 @@ from benchmarks import (
     in_flight,
     longevity,
     mailbox,
+    many_users,
     milter,
     operating,
     real_mail,
+    sharing,
     steadiness,
     toolkit,
     whole_server,
@@ -35,6 +37,8 @@ OTHERS = (
     | longevity.BENCHMARKS
     | operating.BENCHMARKS
     | whole_server.BENCHMARKS
+    | sharing.BENCHMARKS
+    | many_users.BENCHMARKS
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from mailfilter.config.load import find_config, load_settings
 from mailfilter.config.settings import DEFAULT_USER, Account, Settings
-from mailfilter.errors import logging_failure
+from mailfilter.errors import MailfilterError, logging_failure
 from mailfilter.filter import judging, teaching
 from mailfilter.filter.account import AccountStore
 from mailfilter.filter.activity import Activity
@@ -81,6 +81,7 @@ class Filter:
         self.corrections = Corrections(self._models, self._recorder)
         self.activity = Activity(self._db, self._recorder)
         self.maintenance = Maintenance(self._models)
+        self._has_delivered = False
 
     @classmethod
     def open(
@@ -103,6 +104,9 @@ class Filter:
 
     def close(self) -> None:
         self._recorder.close()
+        if self._has_delivered:
+            with logging_failure("old history has to stay for now"):
+                self.maintenance.trim_if_overdue()
         self._models.save()
         self._db.close()
 
@@ -158,7 +162,15 @@ class Filter:
                 seconds = time.perf_counter() - began
                 entry = Judged(self.clock(), user, via, batch.digests[0], judged, seconds)
                 self._recorder.record([entry], later=True)
+                self._has_delivered = True
         return judgements + [None] * (len(users) - len(judgements))
+
+    def is_at_hand(self, user: str) -> bool:
+        """False if `screen` may have to load a model first, which an event loop must not do."""
+        try:
+            return judging.is_at_hand(self._models, user)
+        except MailfilterError:
+            return False
 
     def prepare(self, digests: Sequence[Digest]) -> Batch:
         return Batch.of(digests, self.settings.model.kind)
@@ -203,7 +215,8 @@ class Filter:
         with self._db.writing():
             self._recorder.flush()
             removed = teaching.forget(self._models, user, wanted, erase=named or ())
-        self._models.settle(user)
+        for task in Task if removed or named else ():
+            self._models.of(user, task).erase_removed()
         if not self._db.scrub():
             log.warning(
                 "the store is in use, so erased excerpts stay in its log until it is next idle"

@@ -34,6 +34,8 @@ class Facts(NamedTuple):
     impersonation: Impersonation | None = None
     copied_label: str = ""
     """The user's label for a message of which this is a near-copy."""
+    is_spam_to_others: bool = False
+    """By the model that the server's users share."""
 
     @property
     def authentication(self) -> Authentication:
@@ -67,6 +69,8 @@ def _overruled(verdict: Verdict, scale: Scale, facts: Facts) -> tuple[Verdict, s
         verdict, rule = "spam", "a near-copy of mail that you junked"
     elif _is_given_up_on(facts):
         verdict, rule = "spam", "you keep junking this sender's mail"
+    elif (verdict != "spam" or not scale.ready) and _follows_others(facts):
+        verdict, rule = "spam", "others on this server junk mail like it"
     elif verdict == "spam" and not scale.ready:
         return "unsure", "too few lessons to judge safely"
     if verdict == "spam" and (reason := protection(facts)):
@@ -136,6 +140,11 @@ def entries_covering(digest: Digest) -> tuple[str, ...]:
     levels = digest.sender_domain.split(".")
     domains = (".".join(levels[start:]) for start in range(len(levels)))
     return (digest.sender, without_tag(digest.sender), *domains)
+
+
+def _follows_others(facts: Facts) -> bool:
+    is_kept = facts.standing.ham and not suspected_forgery(facts)
+    return facts.is_spam_to_others and not (is_kept or protection(facts))
 
 
 def _listed(facts: Facts) -> Verdict | None:

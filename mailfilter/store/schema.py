@@ -183,6 +183,7 @@ def _version_2(db: "Database") -> None:
     _review_table(db)
     # The addresses whose mailboxes [server] has opened. Aliases share a `mailbox_id` and a `user`.
     db.table("enrolled").create({"address": str, "user": str, "mailbox_id": str}, pk="address")
+    db.execute("CREATE TABLE last_trim (time REAL)")
 
 
 def _list_and_health_tables(db: "Database") -> None:

@@ -245,6 +245,7 @@ def send_as_a_mail_server_does(client, raw, recipients, tries):
 def test_each_recipient_is_judged_by_their_own_model(bench, protocol, hop_protocol):
     client = bench.start(protocol, hop_protocol, more=TWO_USERS)
     teach_basics(bench.filter, user="ann")
+    bench.filter.teach(make("spam", 99), "ham", "bob")
     recipients = ["Ann+shop@Example.Test", "bob@example.test", "ann@example.test", "other@x"]
     codes = send_as_a_mail_server_does(client, make("spam", 100), recipients, 4)
     assert set(codes.values()) == {250}
