@@ -7,7 +7,7 @@ from mailfilter.errors import MailfilterError
 if TYPE_CHECKING:
     from mailfilter.filter import Filter, Judgement
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Filter", "Judgement", "MailfilterError", "__version__"]
 
 

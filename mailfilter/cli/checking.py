@@ -24,7 +24,7 @@ _MOST_FINDINGS: Final = 3
 def check() -> tuple[int, str]:
     """The status and the line of `status --check`."""
     try:
-        with common.open_filter() as filter_:
+        with common.open_filter(needs_user=True) as filter_:
             level, findings = _findings(filter_)
     except (MailfilterError, OSError) as error:
         level, findings = CRITICAL, [str(error)]

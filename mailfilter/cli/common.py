@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 import click
 
 from mailfilter.config.load import check_name, find_config, load_settings
-from mailfilter.config.recipients import unclaimed_address
+from mailfilter.config.recipients import account_for, unclaimed_address
 from mailfilter.config.settings import DEFAULT_USER, Kind, Settings
 from mailfilter.errors import InputError, StoreError
 from mailfilter.text import printable
@@ -86,20 +86,25 @@ def named_user() -> str | None:
     if name is not None and meta.get("checked user") != name:
         check_name(name, "--user")
         # `init` may be about to make the file.
-        if "@" in name and (path := config_path()) and path.exists():
+        if (path := config_path()) and path.exists():
             name = user_called(settings(), name)
         meta["user"] = meta["checked user"] = name
     return name
 
 
 def user_called(settings: Settings, name: str) -> str:
-    """A server's users go by any of their addresses, whatever its letter case or tag."""
+    """A server's users go by any of their addresses, or by what comes before the @."""
     from mailfilter.filter import Filter
 
-    if "@" not in name or not unclaimed_address(settings, name):
+    if settings.server is None or account_for(settings, name):
         return name
-    with Filter(settings, lock_seconds=1) as filter_:
-        return filter_.user_for(name)
+    with Filter(settings, lock_seconds=1) as filter_, suppress(StoreError):
+        if unclaimed_address(settings, name):
+            return filter_.user_for(name)
+        users = filter_.users.names()
+        meant = [user for user in users if user.partition("@")[0] == name.lower()]
+        return meant[0] if len(meant) == 1 and name != DEFAULT_USER else name
+    return name
 
 
 def no_such_user(filter_: "Filter", name: str) -> str:
@@ -118,14 +123,16 @@ def user() -> str:
     return named_user() or DEFAULT_USER
 
 
-def open_filter() -> "Filter":
+def open_filter(*, needs_user: bool = False) -> "Filter":
+    """A --user whom nobody has heard of is pointed out, or is an error if one is needed."""
     from mailfilter.filter import Filter
 
     filter_, name = Filter(settings()), named_user()
     # A store that fails is for the command to deal with.
     with suppress(StoreError):
         if name and not filter_.users.is_known(name):
-            # Not an error, since this is how `train` and `pipe` start a new one.
+            if needs_user:
+                raise InputError(no_such_user(filter_, name))
             note(no_such_user(filter_, name))
     return filter_
 

@@ -74,7 +74,9 @@ def words(top: int, as_json: bool) -> None:
         found = [
             pair
             for task in Task
-            for pair in filter_.explainer.marking_words(common.user(), task, top).items()
+            for pair in filter_.explainer.marking_words(
+                references.whose(filter_), task, top
+            ).items()
         ]
     if as_json:
         click.echo(

@@ -80,8 +80,8 @@ def report(file: str | None, output: str | None, since: float) -> None:
     """
     from mailfilter.report import render
 
-    user = common.user()
     with common.open_filter() as filter_:
+        user = references.whose(filter_)
         page = render(filter_, user, since)
     target = file or output or "mailfilter-report.html"
     if target == "-":

@@ -58,7 +58,7 @@ def _run(name: ListName, addresses: Sequence[str], *, remove: bool, as_json: boo
     if as_json and addresses:
         raise click.UsageError("--json is for showing the list, so give no ADDRESS.")
     entries = list(dict.fromkeys(entry for text in addresses for entry in list_entries(text)))
-    with common.open_filter() as filter_:
+    with common.open_filter(needs_user=True) as filter_:
         user = references.whose(filter_)
         if not entries:
             _show(filter_.lists.entries(user, name), user, name, as_json=as_json)

@@ -182,7 +182,8 @@ def _print_user(name: str, user: dict[str, Any]) -> None:
         "",
         f"Model {name}: "
         + (
-            f"not ready. It needs {needs}, and until then junks only near-copies."
+            f"not ready. It needs {needs}, and until then junks only near-copies"
+            " and, on a shared server, what other users' models agree is spam."
             if needs
             else "ready"
         ),

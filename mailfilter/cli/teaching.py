@@ -8,6 +8,7 @@ import click
 
 from mailfilter.cli import common, references
 from mailfilter.cli.references import Named
+from mailfilter.config.settings import DEFAULT_USER
 from mailfilter.errors import InputError
 from mailfilter.filter import Batch, Filter, Lesson, Selection, Source, Task
 from mailfilter.filter.lesson import label_named
@@ -185,6 +186,8 @@ def _teach(filter_: Filter, reading: common.Reading) -> None:
                 advance(len(labels))
                 yield batch, [Lesson(label) for label in labels]
 
+    if filter_.settings.server and not common.named_user():
+        common.note(f"without --user this teaches {DEFAULT_USER}, which only advises new users")
     new = filter_.teach_many(lessons(), common.user())
     if read:
         summary = ", ".join(f"{count:,} {label}" for label, count in sorted(read.items()))

@@ -1,19 +1,16 @@
 """The thread that keeps the store bounded and the models and their snapshots fresh."""
 
 import ctypes
-import logging
 import threading
 import time
 from typing import Final
 
-from mailfilter.errors import MailfilterError
+from mailfilter.errors import LoggedOnce
 from mailfilter.filter import Filter
 
 # Delivery leaves a long run of another process's lessons to this thread.
 CATCH_UP_SECONDS: Final = 10.0
 TRIM_SECONDS: Final = 6 * 3600.0
-
-log: Final = logging.getLogger(__name__)
 
 
 def return_free_memory() -> None:
@@ -39,20 +36,13 @@ class MaintenanceThread:
         self._thread.join(seconds)
 
     def _run(self) -> None:
-        trim_at, trouble = time.monotonic(), ""
+        trim_at, trouble = time.monotonic(), LoggedOnce("maintenance")
         while True:
-            try:
+            with trouble:
                 if time.monotonic() >= trim_at:
                     self._filter.maintenance.trim()
                     trim_at = time.monotonic() + TRIM_SECONDS
                 self._filter.maintenance.load_and_save()
-                trouble = ""
-            except Exception as error:
-                if str(error) != trouble:
-                    log.error(
-                        "maintenance: %s", error, exc_info=not isinstance(error, MailfilterError)
-                    )
-                trouble = str(error)
             return_free_memory()
             self.last_beat = time.monotonic()
             if self._stopping.wait(CATCH_UP_SECONDS):

@@ -14,6 +14,7 @@ from mailfilter.store.senders import SEVERAL_HAM_LESSONS, Standing
 
 # Twice could still be two slips.
 TIMES_TO_GIVE_UP_ON_A_SENDER: Final = 3
+BY_OTHERS: Final = "others on this server junk mail like it"
 
 
 class SenderLists(NamedTuple):
@@ -70,7 +71,7 @@ def _overruled(verdict: Verdict, scale: Scale, facts: Facts) -> tuple[Verdict, s
     elif _is_given_up_on(facts):
         verdict, rule = "spam", "you keep junking this sender's mail"
     elif (verdict != "spam" or not scale.ready) and _follows_others(facts):
-        verdict, rule = "spam", "others on this server junk mail like it"
+        verdict, rule = "spam", BY_OTHERS
     elif verdict == "spam" and not scale.ready:
         return "unsure", "too few lessons to judge safely"
     if verdict == "spam" and (reason := protection(facts)):

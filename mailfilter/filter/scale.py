@@ -39,7 +39,7 @@ TOO_FEW_HAM: Final = 21
 # for each tenfold that is lacking.
 HIGHEST_HAM: Final = 2
 HIGHEST_HAM_SHARE: Final = 0.004
-SHORT_BY_TENFOLD: Final = 0.1
+SHORT_BY_TENFOLD: Final = 0.2
 # For each ham lesson that is set aside as a slip, this many of the highest may be slips too.
 UNNOTICED_SLIPS: Final = 2
 CAUTION: Final = {"low": -0.1, "normal": 0.0, "high": 0.2}

@@ -98,6 +98,7 @@ class Users:
             # Mail to an alias was recorded under that name until it was known for one.
             aliases = [one for one, owner in users.enrolled(self._db).items() if owner == user]
             names = {user, *(one for one in aliases if not self._has_account(one))}
+            users.remove_outgoing(self._db, names, self.names())
             models = [model for name in names for model in users.remove(self._db, name)]
         if folder := self._db.folder:
             for model in models:

@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 from mailfilter.filter import Aside, Source
 from mailfilter.filter.doubts import Case, Sender
 from mailfilter.filter.kept import SURE_POINTS
+from mailfilter.filter.rules import BY_OTHERS
 from mailfilter.message.folders import Role
 
 SUBJECT_CHARS: Final = 120
@@ -154,7 +155,7 @@ def _is_by_server(case: Case) -> bool:
 
 def _rank(case: Case, kind: Kind) -> tuple[bool, float, float]:
     # Spam by a rule, such as the block list, is the user's own choice, whatever its score.
-    by_rule = case.outcome.verdict == "spam" and bool(case.rule)
+    by_rule = case.outcome.verdict == "spam" and case.rule not in (None, "", BY_OTHERS)
     sign = -1 if kind is Kind.UNSURE else 1
     # Points stop at the ends of their scale, and probabilities do not.
     return by_rule, sign * case.outcome.points, sign * case.probability

@@ -77,12 +77,6 @@ def remove_all(folder: Path, model: int, but: Path | None = None) -> None:
             path.unlink(missing_ok=True)
 
 
-def remove_all(folder: Path, model: int, but: Path | None = None) -> None:
-    for path in folder.glob(f"snapshots/{model}.*"):
-        if path != but:
-            path.unlink(missing_ok=True)
-
-
 def _bytes_of(array: NDArray[np.generic]) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 

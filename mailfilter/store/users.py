@@ -1,7 +1,6 @@
 """Who the users are: those that [server] has found, and the removal of anyone's data."""
 
 import json
-import os
 from collections.abc import Collection
 from typing import Final
 
@@ -69,22 +68,27 @@ def remove(db: Database, user: str) -> list[int]:
     """From every table that the store has. Returns the models whose snapshots must go too."""
     accounts = account_names(db, user)
     models, messages = _ids(db, "models", user), _ids(db, "messages", user)
-    borrowers = [model for model in _models_taught(db, messages) if model not in models]
     _delete(db, "accounts", "name", accounts)
     # `models` goes before `lessons`, which spares the triggers that sum up each sender.
     theirs: list[Collection[object]] = [[user], accounts, models, messages]
     for column, owned in zip(OWNER_COLUMNS, theirs, strict=True):
         for table in _tables_with(db, column):
             _delete(db, table, column, owned)
-    for model in borrowers:
-        # A new epoch makes every process sum the model up afresh.
-        db.run("UPDATE models SET epoch = ? WHERE id = ?", os.urandom(8).hex(), model)
-    return models + borrowers
+    return models
 
 
-def _models_taught(db: Database, messages: Collection[int]) -> list[int]:
-    query = "SELECT DISTINCT model FROM lessons WHERE message IN (SELECT value FROM json_each(?))"
-    return [model for (model,) in db.run(query, json.dumps(messages))]
+def remove_outgoing(db: Database, senders: Collection[str], users: Collection[str]) -> None:
+    """Mail from these addresses that was recorded under a recipient who is none of `users`."""
+    rows = db.run(
+        "SELECT id FROM messages WHERE sender IN (SELECT value FROM json_each(?))"
+        " AND user NOT IN (SELECT value FROM json_each(?))",
+        json.dumps(list(senders)),
+        json.dumps(list(users)),
+    )
+    messages = [message for (message,) in rows]
+    for table in _tables_with(db, "message"):
+        _delete(db, table, "message", messages)
+    _delete(db, "messages", "id", messages)
 
 
 def _ids(db: Database, table: str, user: str) -> list[int]:

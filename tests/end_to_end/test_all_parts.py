@@ -47,6 +47,8 @@ def test_a_server_s_user_is_judged_counted_told_and_can_correct(site):
         wait_for(lambda: "reloaded" in site.log, "the reload")
         wait_for(lambda: site.run("status", "--check", status=None).returncode == 0, "health")
         assert "1 account, proxy, spamd, milter, metrics" in site.run("status", "--check").out
+        assert "no user zed" in site.run("block", "a@b.example", "--user", "zed", status=1).err
+        assert user in site.run("block", "a@b.example", "--user", user.partition("@")[0]).out
         site.run("allow", "pest@prizes.example", "--user", alias)
         allowed = deliver(port, make("spam", 102, From="pest@prizes.example"), user)
         assert person.places(allowed) == ["INBOX"]

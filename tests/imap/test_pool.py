@@ -270,6 +270,22 @@ def test_a_user_who_came_after_a_backup_is_seeded_again_after_its_restore(site, 
     wait_for(lambda: site.filter.users.lessons(person.username) == {"spam": 1, "ham": 1}, "seeds")
 
 
+def test_a_namesake_whom_a_user_wrote_to_does_not_get_a_mailbox_that_ignores_domains(tmp_path):
+    with MailServer(takes_any_name=True) as server, ExitStack() as stack:
+        site = Site(server, tmp_path, stack).open()
+        master = Master(site.filter, site.filter.settings.server)
+        deliver(server.lmtp_port, make("ham", 1, To="bob@else.test"), "bob@example.test")
+        assert (master.admit("bob@else.test"), master.admit("bob@example.test")) == (False, True)
+        assert site.filter.users.enrolled() == {"bob@example.test": "bob@example.test"}
+
+
+def test_a_user_s_outgoing_mail_goes_with_them(site):
+    ann, bob = (site.open().visitor()[0].username, site.visitor()[0].username)
+    site.filter.screen(make("ham", 7, From=ann), ["far@else.test", bob], "proxy")
+    site.filter.users.remove(ann)
+    assert [one.user for one in site.filter.records.history(Search(event="verdict"))] == [bob]
+
+
 def test_made_up_recipients_become_no_users_and_keep_no_real_one_waiting(site, caplog):
     caplog.set_level(logging.INFO)
     site.open().start()

@@ -1,17 +1,24 @@
 """The master login: its password, and what it finds behind an address."""
 
 import threading
+from collections.abc import Iterator
 from contextlib import closing
+from typing import Final
 
 from mailfilter.config.credentials import read_secret
-from mailfilter.config.recipients import is_on
+from mailfilter.config.recipients import is_on, server_address
 from mailfilter.config.settings import Account, Secret, Server
 from mailfilter.errors import ServerError
 from mailfilter.filter import Filter
 from mailfilter.imap.login import Unreachable
 from mailfilter.imap.plan.roles import lay_out
 from mailfilter.imap.session import Session
+from mailfilter.message.addresses import addresses_in
+from mailfilter.message.parse import parse
 from mailfilter.tracking import INBOX
+
+_NEWEST_TO_ASK: Final = 20
+_NO_DOMAIN: Final = "mailfilter.invalid"
 
 
 class Master:
@@ -40,6 +47,8 @@ class Master:
             layout = lay_out(session.list_folders(), Account(self._server.host, address))
             if all(session.status(name)[b"UIDNEXT"] <= 1 for name in layout.roles):
                 return False
+            if self._may_be_a_namesake(address, session, layout.junk):
+                return False
             user, mailbox_id = address, session.mailbox_id()
             if owners := self._likely_owners(address, mailbox_id):
                 # A copy of a mailbox has the same id too, but not the same newest mail.
@@ -50,6 +59,19 @@ class Master:
                     return False
         self._users.add(address, user, mailbox_id)
         return True
+
+    def _may_be_a_namesake(self, address: str, session: Session, junk: str | None) -> bool:
+        """A server that ignores domains opens our Ann's mailbox for an Ann whom a user wrote to."""
+        proxy, server = self._settings.proxy, self._server
+        only_to_mailboxes = (
+            proxy and proxy.next_hop.protocol == "lmtp" and len(self._settings.listeners) == 1
+        )
+        if server.domains or only_to_mailboxes:
+            return False
+        if address in {server_address(server, one) for one in _lately_delivered_to(session, junk)}:
+            return False
+        anywhere = server.account(f"{address.partition('@')[0]}@{_NO_DOMAIN}")
+        return self._newest_mail_of(anywhere, junk) is not None
 
     def _likely_owners(self, address: str, mailbox_id: str | None) -> list[Account]:
         known, sharing = self._users.enrolled().get(address), self._users.with_mailbox(mailbox_id)
@@ -65,7 +87,7 @@ class Master:
         except Unreachable:
             raise
         except ServerError:
-            # The mailbox may have been given to a new name.
+            # There is no such mailbox, or no longer.
             return None
         with closing(session):
             return _newest_mail(session, junk)
@@ -75,10 +97,23 @@ class Master:
 
 
 def _newest_mail(session: Session, junk: str | None) -> list[object]:
-    found: list[object] = [session.mailbox_id()]
+    return [session.mailbox_id(), *_newest_headers(session, junk, 1)]
+
+
+def _lately_delivered_to(session: Session, junk: str | None) -> Iterator[str]:
+    for _, (_, _, headers) in _newest_headers(session, junk, _NEWEST_TO_ASK):
+        mail = parse(headers or b"")
+        yield from addresses_in(mail.first_header("delivered-to") or mail.first_header("to"))
+
+
+def _newest_headers(
+    session: Session, junk: str | None, count: int
+) -> list[tuple[int, tuple[int, float, bytes | None]]]:
+    """Of the inbox and Junk, as `Session.fetch` gives them."""
+    found: list[tuple[int, tuple[int, float, bytes | None]]] = []
     for folder in (INBOX, *(one.name for one in session.list_folders() if one.name == junk)):
         session.select(folder)
-        newest = session.search("ALL")[-1:]
-        found.append(session.fetch(newest, headers_only=True) if newest else {})
+        if newest := session.search("ALL")[-count:]:
+            found += session.fetch(newest, headers_only=True).items()
     session.release()
     return found
