@@ -12,7 +12,7 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from mailfilter.bayes.evidence import EXTRA_FEATURES, WEIGHT_UNIT, Evidence, weigh
+from mailfilter.bayes.evidence import EXTRA_FEATURES, ONE_SIDEDNESS, WEIGHT_UNIT, Evidence, weigh
 from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, field_features
 from mailfilter.bayes.model import CountModel, Floats, Recall
 from mailfilter.bayes.roster import Steps
@@ -215,7 +215,9 @@ def _step_per_weight(features: Features) -> Floats:
 
 def _telling_fields(found: Evidence, features: Features) -> Floats:
     """Plain texts have no headers, and a field that tells no category apart only adds noise."""
-    telling = found.sums.trust.mean(axis=0) + np.diff(features.bounds) - found.sums.known[0]
+    # Even a feature that every category has keeps some trust.
+    one_sided = np.maximum(found.sums.trust - (1 - ONE_SIDEDNESS) * found.sums.known, 0)
+    telling = one_sided.mean(axis=0) + np.diff(features.bounds) - found.sums.known[0]
     telling = telling.reshape(features.messages, 1, -1) + 0.01
     weights = telling / (telling + TELLING_FEATURES)
     return np.asarray(weights / weights.sum(axis=2, keepdims=True))

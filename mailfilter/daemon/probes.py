@@ -4,7 +4,6 @@ Each probe returns what it found, or raises a ServerError that has the fix.
 """
 
 import asyncio
-import logging
 import re
 import socket
 from typing import Final, NamedTuple
@@ -71,8 +70,11 @@ def probe_next_hop(proxy: Proxy, seconds: float) -> str:
         return f"{proxy.next_hop} answers"
 
     # It would log that it is deferring mail.
-    next_hop.log.setLevel(logging.ERROR)
-    return asyncio.run(greet())
+    next_hop.log.disabled = True
+    try:
+        return asyncio.run(greet())
+    finally:
+        next_hop.log.disabled = False
 
 
 def _connect(endpoint: Endpoint) -> socket.socket:

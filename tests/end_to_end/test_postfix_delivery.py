@@ -177,7 +177,7 @@ def test_many_users_get_their_own_copy_once_and_at_once_though_one_is_over_quota
     users = [crowded.new_user() for _ in range(8)]
     with Filter.open(trained.state) as filter_:
         for user in users[::2]:
-            filter_.teach(make("ham", 1), "ham", user)
+            filter_.teach(make("spam", 99), "ham", user)
     one_by_one = "mailfilter_destination_recipient_limit = 1" * straight_to_dovecot
     with Postfix(place, crowded, more=one_by_one) as postfix:
         settings = postfix.proxy_settings
