@@ -6,6 +6,7 @@ model is dropped and loaded again. Scoring waits for one short step of a change 
 """
 
 import copy
+import itertools
 import json
 import logging
 import threading
@@ -67,6 +68,7 @@ class Learner:
         self._changing = threading.RLock()
         self._stepping = FairLock()
         self._saved_visits = 0
+        self._bulk_lessons = itertools.count(1)
         self._scale: Scale | None = None
         self._held: dict[str, int] | None = None
         self._examples: tuple[Head, dict[str, list[Example]]] | None = None
@@ -198,10 +200,10 @@ class Learner:
             self._loader.remember(head.position, features, bulk=bulk)
         if not bulk:
             self._rehearse(VISITS_PER_TRANSACTION)
-        elif len(self._model.roster) % 32 == 0:
+        elif next(self._bulk_lessons) % 32 == 0:
             self._rehearse(int(32 * BULK_VISITS_PER_LESSON))
 
-    def remove(self, rows: Sequence[Row]) -> None:
+    def remove(self, rows: Sequence[Row], *, bulk: bool = False) -> None:
         for group in batched([row.position for row in rows]):
             recalled = self._loader.recall(self._advance(0), group)
             for key, features in zip(group, recalled, strict=True):
@@ -211,7 +213,8 @@ class Learner:
                     self._model.release(key, features)
                 packed = features.pack() if features else None
                 ledger.remove(self._db, self._advance(1), key, self._loader.recipe, packed)
-        self._rehearse(VISITS_PER_TRANSACTION)
+        if not bulk:
+            self._rehearse(VISITS_PER_TRANSACTION)
 
     def settle(self) -> None:
         """Do the rehearsal that is still owed, and store any fits that are only in memory."""

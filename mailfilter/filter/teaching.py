@@ -42,7 +42,7 @@ def teach(
         for index, ((message, is_new), lesson) in enumerate(zip(held, lessons, strict=True)):
             learner = learners[lesson.task]
             row = Row(0, message, lesson.label, lesson.source, lesson.rescue, now)
-            if not (is_new or _makes_way(models, learner, row)):
+            if not (is_new or _makes_way(models, learner, row, bulk)):
                 continue
             if lesson.task is Task.SPAM:
                 found = authenticate(digests[index], servers)
@@ -77,7 +77,7 @@ def forget(models: Models, user: str, wanted: Selection, erase: Collection[int])
     return len(removed)
 
 
-def _makes_way(models: Models, learner: Learner, row: Row) -> bool:
+def _makes_way(models: Models, learner: Learner, row: Row, bulk: bool) -> bool:
     """Remove the message's old lesson, unless that outranks the new one or says the same."""
     assert learner.head is not None
     for old in ledger.select(models.db, learner.head.id, Selection(messages=[row.message])):
@@ -85,6 +85,6 @@ def _makes_way(models: Models, learner: Learner, row: Row) -> bool:
         is_repeat = (row.label, rank) == (old.label, old_rank) and row.rescue <= old.rescue
         if rank < old_rank or is_repeat:
             return False
-        learner.remove([old])
+        learner.remove([old], bulk=bulk)
         replaced.note(models.db, learner.head.id, old, row.time)
     return True

@@ -21,6 +21,8 @@ from mailfilter.text import printable
 from mailfilter.tracking import Intent, Tracked
 
 UIDS_PER_COMMAND: Final = 500
+# So many at once are rehearsed together afterwards, which takes far less than one by one.
+BULK_LESSONS: Final = 50
 
 _LABELS: Final = {Role.JUNK: "spam", Role.UNSURE: "unsure"}
 
@@ -65,7 +67,9 @@ class Applier:
             if (identity := planned.message.identity) not in unmeant
             for lesson in planned.lessons
         ]
-        store.teach([(digest, lesson) for digest, lesson in lessons if digest])
+        bulk = len(lessons) >= BULK_LESSONS and not (arrivals and arrivals.new_mail)
+        self._rehearsal_owed |= bulk
+        store.teach([(digest, lesson) for digest, lesson in lessons if digest], bulk=bulk)
         if arrivals and arrivals.at.layout.roles[arrivals.folder] is Role.JUNK:
             bulk_moves.note_taught(store, arrivals.at.now)
             self._judge_filed(latest, arrivals)
@@ -85,7 +89,7 @@ class Applier:
         return tracked
 
     def rehearse(self) -> None:
-        """After a unit of work that may have taken lessons back, before anything is judged."""
+        """After a unit of work that may have changed many lessons, before anything is judged."""
         if self._rehearsal_owed:
             self._store.settle()
             self._rehearsal_owed = False
