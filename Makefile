@@ -13,7 +13,7 @@ demo: .venv/demo
 
 test: .venv/dev .venv/cyrus .venv/promtool
 	@.ci/install-packages $(SERVERS)
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -131,7 +131,9 @@ def open_filter(*, needs_user: bool = False) -> "Filter":
     # A store that fails is for the command to deal with.
     with suppress(StoreError):
         if name and not filter_.users.is_known(name):
-            if needs_user:
+            # Settings may be made for a user before their first message.
+            may_come = unclaimed_address(filter_.settings, name) or not filter_.users.names()
+            if needs_user and not may_come:
                 raise InputError(no_such_user(filter_, name))
             note(no_such_user(filter_, name))
     return filter_

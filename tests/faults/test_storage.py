@@ -156,7 +156,7 @@ def test_train_beside_a_busy_daemon_disturbs_neither(proxied, scale):
     assert "untagged" not in proxied.log
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_every_released_format_opens_whole(site, version):
     """Each fixture was written by its release, and must never be written again."""
     site.state.mkdir()

@@ -121,6 +121,12 @@ def test_categories_in_runs(seed):
     assert errors(in_runs) <= errors(random.Random(seed).sample(in_runs, len(in_runs))) + 9 < 60
 
 
+def test_giving_many_lessons_the_other_label_at_once_is_as_good_as_teaching_them_rightly():
+    other = {"ham": "spam", "spam": "ham"}
+    wrong = [(other[label], digest) for label, digest in mixed(0)]
+    assert_within_bounds(mistakes(wrong + mixed(0)), 0)
+
+
 def test_more_disagreement_than_slips_can_explain_wins():
     with Filter(Settings()) as filter_:
         teach_basics(filter_, 25)

@@ -343,6 +343,7 @@ class Scanner:
                 self.applier.commit(
                     [kept_mail.settled(m, pasts.get(m.identity), layout) for m in ripe]
                 )
+            self.applier.rehearse()
             yield
         while not self.unsettled and self._store.regulars.has_settled(before):
             with self._store.unit_of_work():
