@@ -1,4 +1,4 @@
-"""Three simulated years at 200 messages a day."""
+"""Three simulated years, at a tenth of a busy user's mail and of the limit on lessons."""
 
 import os
 import random
@@ -6,11 +6,12 @@ import tempfile
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Final
 
 from benchmarks.accuracy import judge, shuffled, summary
 from benchmarks.corpus import Corpus, resident_mb, row
 from mailfilter import Filter
-from mailfilter.config.settings import DEFAULT_USER, Account, Settings
+from mailfilter.config.settings import DEFAULT_USER, Account, Model, Settings
 from mailfilter.evaluation.replay import Result
 from mailfilter.filter import Lesson, Source
 from mailfilter.filter.batch import batched
@@ -18,6 +19,9 @@ from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
 from mailfilter.tracking import Copy, Tracked
 from mailfilter.units import DAY
+
+MESSAGES_A_DAY: Final = 20
+MODEL: Final = Model(max_automatic_lessons=1000)
 
 
 def _drifted(digest: Digest, number: int, season: int) -> Digest:
@@ -36,7 +40,7 @@ def longevity(corpora: Sequence[Corpus]) -> None:
     chance, day = random.Random(0), 0
     with (
         tempfile.TemporaryDirectory() as folder,
-        Filter(Settings(Path(folder)), clock=lambda: day * DAY) as filter_,
+        Filter(Settings(Path(folder), MODEL), clock=lambda: day * DAY) as filter_,
     ):
         store = filter_.account_store(Account("host", "user", "home", user=DEFAULT_USER))
 
@@ -55,8 +59,8 @@ def longevity(corpora: Sequence[Corpus]) -> None:
 
         for day in range(1, 3 * 365 + 1):
             today = [
-                (label, _drifted(digest, 200 * day + n, day // 45))
-                for n, (label, digest) in enumerate(chance.sample(stream, 200))
+                (label, _drifted(digest, MESSAGES_A_DAY * day + n, day // 45))
+                for n, (label, digest) in enumerate(chance.sample(stream, MESSAGES_A_DAY))
             ]
             for group in batched(today):
                 batch = filter_.prepare([digest for _, digest in group])
@@ -78,7 +82,7 @@ def longevity(corpora: Sequence[Corpus]) -> None:
                 store.mailbox.expire(filter_.clock())
             if day % 5 == 0:
                 filter_.maintenance.trim()
-            if day in (90, 365, 545, 730, 910, 1095):
+            if day in (90, 365, 730, 1095):
                 report(f"day {day}")
         list(filter_.maintenance.rebuild())
         report("after a rebuild")
