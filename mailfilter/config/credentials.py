@@ -4,6 +4,7 @@ import os
 import ssl
 import stat
 import subprocess
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Final
@@ -31,6 +32,16 @@ def exposes_password(config: Path, settings: Settings) -> bool:
     return bool(status.st_mode & stat.S_IROTH or by_group) and all(
         mode & (stat.S_IXGRP | stat.S_IXOTH) for mode in folders
     )
+
+
+def make_private(config: Path, settings: Settings) -> bool:
+    """Close the file to others if it exposes a password and is ours. Whether that was done."""
+    status = config.stat()
+    if status.st_uid == os.geteuid() and exposes_password(config, settings):
+        with suppress(OSError):
+            config.chmod(status.st_mode & stat.S_IRWXU)
+            return True
+    return False
 
 
 def check_private(config: Path, settings: Settings) -> None:

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Final
 
-from mailfilter.config.credentials import check_files, check_private
+from mailfilter.config.credentials import check_files, check_private, make_private
 from mailfilter.config.load import load_settings
 from mailfilter.config.settings import Settings
 from mailfilter.daemon import lock_and_status, systemd
@@ -84,6 +84,8 @@ def _checked_settings(config: Path | None, *, starting: bool) -> Settings:
             "there is nothing to run: add an account with `mailfilter init`, or a [proxy],"
             " [milter] or [spamd] table"
         )
+    if make_private(config, settings):
+        log.warning("other users could read the password in %s, so it is now private", config)
     check_private(config, settings)
     # At the start, one account's missing file must not keep the other parts down.
     for login in settings.logins if parts == 1 or not starting else ():

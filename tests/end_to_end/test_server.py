@@ -111,8 +111,16 @@ def test_init_tries_a_master_login_and_finds_out_that_logins_have_no_domain(mail
     assert settings.proxy is None
 
 
-def test_a_password_that_others_can_read_stops_the_daemon_until_it_is_moved(dovecot, public_site):
+def test_the_daemon_closes_its_own_settings_if_others_can_read_a_password(dovecot, public_site):
+    public_site.configure(account_table(dovecot.port, dovecot.new_user()))
+    public_site.start().stop()
+    assert public_site.config.stat().st_mode & 0o777 == 0o600
+    assert "now private" in public_site.log
+
+
+def test_such_a_password_in_another_s_file_stops_it_until_it_is_moved(root, dovecot, public_site):
     site = public_site
+    os.chown(site.config, 65534, -1)
     site.configure(account_table(dovecot.port, dovecot.new_user(), password="hunter2"))
     error = site.run("run", status=1).err
     assert ("mailfilter password home" in error, "hunter2" in error) == (True, False)
