@@ -24,6 +24,8 @@ from mailfilter.store.ledger import Head, Source, Task
 CATEGORY_SLOT_BITS: Final = 19
 # Rehearsal keeps returning to the same hard lessons, and each takes some 5 KB.
 CACHED_LESSONS: Final = 500
+# While lessons keep coming it goes round more of them. `shrink_cache` follows when they have ended.
+CACHED_LESSONS_WHILE_BUSY: Final = 3000
 CACHED_LESSONS_IN_BULK: Final = 20_000
 _BYTES_A_CACHED_LESSON: Final = 6000
 # In bulk, rehearsal only keeps the model from tipping, and the rest is done once at the end.
@@ -120,13 +122,13 @@ class Loader:
         missing = [key for key in keys if key not in found]
         found |= self._extract(head, missing)
         for key, features in found.items():
-            self.remember(key, features, bulk=len(self._cache) > CACHED_LESSONS)
+            self.remember(key, features, bulk=len(self._cache) > CACHED_LESSONS_WHILE_BUSY)
         return [found.get(key) for key in keys]
 
     def remember(self, key: int, features: Features, *, bulk: bool) -> None:
         # A copy, or it would keep the whole batch's array alive.
         self._cache[key] = features._replace(slots=features.slots.copy())
-        if len(self._cache) > (CACHED_LESSONS_IN_BULK if bulk else CACHED_LESSONS):
+        if len(self._cache) > (CACHED_LESSONS_IN_BULK if bulk else CACHED_LESSONS_WHILE_BUSY):
             del self._cache[next(iter(self._cache))]
 
     def shrink_cache(self, size: int = CACHED_LESSONS) -> None:
