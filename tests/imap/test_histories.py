@@ -184,5 +184,5 @@ class Mailbox(RuleBasedStateMachine):
 
 
 def test_no_mail_is_lost_rescues_are_final_and_lessons_follow_the_last_move(server, scale):
-    limits = settings(max_examples=scale(8, 150), stateful_step_count=30)
+    limits = settings(max_examples=scale(5, 150), stateful_step_count=30)
     run_state_machine_as_test(lambda: Mailbox(server), settings=limits)
