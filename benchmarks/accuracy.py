@@ -12,7 +12,7 @@ from mailfilter.evaluation.measures import spam_measures
 from mailfilter.evaluation.replay import Result, User, replay
 from mailfilter.filter import Batch, Judgement, Lesson
 from mailfilter.filter.batch import KINDS, batched, spread_evenly
-from mailfilter.filter.near_copies import is_near_copy
+from mailfilter.filter.near_copies import is_answer, is_near_copy
 from mailfilter.message.digest import Digest
 
 Item = TypeVar("Item")
@@ -157,7 +157,11 @@ def near_copies(corpora: Sequence[Corpus]) -> None:
             (label, first, second)
             for group in by_subject.values()
             for (label, first), (other, second) in zip(group[::2], group[1::2], strict=False)
-            if label == other and first.identity != second.identity and is_near_copy(first, second)
+            if label == other
+            and first.identity != second.identity
+            and is_near_copy(first, second)
+            # An answer that quotes a message is like it too, but is another message.
+            and not (is_answer(first, second) or is_answer(second, first))
         ]
         flips: dict[str, list[bool]] = {}
         for start in range(0, len(corpus.digests) - 600, 400):

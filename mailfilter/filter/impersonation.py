@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 from mailfilter.message.digest import Digest
-from mailfilter.message.domains import label_of, organisation
+from mailfilter.message.domains import is_open_to_all, label_of, organisation
 from mailfilter.message.names import imitated_among, labels_in, name_fit, skeleton
 
 _BRANCH_SUFFIX: Final = re.compile(r"\.(?:com|net|org|[a-z]{2})\Z")
@@ -36,6 +36,9 @@ class KnownSenders:
 
     def has(self, owner: str) -> bool:
         return owner in self._organisations
+
+    def vouches_for(self, domain: str) -> bool:
+        return self.has(organisation(domain)) and not is_open_to_all(domain)
 
     def impersonated_by(self, digest: Digest) -> Impersonation | None:
         own, name = organisation(digest.sender_domain), skeleton(digest.sender_name)

@@ -1,8 +1,7 @@
 """Score messages, gather the facts about them, and hand both to the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Final
 
 from mailfilter.bayes.padding import parts_despite_padding
 from mailfilter.config.settings import Settings
@@ -10,30 +9,26 @@ from mailfilter.filter import rules
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice, choose
 from mailfilter.filter.judgement import Judgement
-from mailfilter.filter.learner import Learner
 from mailfilter.filter.lists import with_stored
 from mailfilter.filter.models import Models
-from mailfilter.filter.near_copies import is_near_copy, subjects_match
+from mailfilter.filter.near_copies import copies
 from mailfilter.filter.rules import Facts, SenderLists
-from mailfilter.filter.scale import Scale
 from mailfilter.message.authentication import authenticate
 from mailfilter.message.digest import Digest
 from mailfilter.store import ledger, messages, senders
-from mailfilter.store.ledger import Task
-
-# Comparing texts is slow.
-MAX_COMPARISONS: Final = 10
+from mailfilter.store.database import Database
+from mailfilter.store.ledger import Example, Task
 
 
 def judge(models: Models, batch: Batch, user: str, *, hurried: bool = False) -> list[Judgement]:
     learner = models.of(user, hurried=hurried)
-    scale = learner.scale()
+    scale, examples = learner.scale(), learner.examples()
     with learner.model() as model:
         parts = parts_despite_padding(model, batch.digests, batch.features)
     scores = [spam - ham for ham, spam in parts.sum(axis=2).tolist()]
     judgements, gathered = [], []
     for score, facts in zip(scores, facts_of(models, batch.digests, user), strict=True):
-        if copied := _copied_label(models, learner, facts, score, scale):
+        if copied := _copied_label(models.db, examples.worth_comparing(facts, score, scale), facts):
             facts = facts._replace(copied_label=copied)
         gathered.append(facts)
         judgements.append(rules.decide(score, scale, facts))
@@ -77,7 +72,14 @@ def facts_of(models: Models, digests: Sequence[Digest], user: str) -> list[Facts
     head = models.of(user, hurried=True).head
     servers, known = models.acquaintance.servers(user, head), models.acquaintance.known(user, head)
     return [
-        Facts(digest, standing, lists, authenticate(digest, servers), known.impersonated_by(digest))
+        Facts(
+            digest,
+            standing,
+            lists,
+            authenticate(digest, servers),
+            known.impersonated_by(digest),
+            known.vouches_for(digest.sender_domain),
+        )
         for digest, standing in zip(digests, standings, strict=True)
     ]
 
@@ -91,30 +93,8 @@ def sender_lists(settings: Settings, user: str) -> SenderLists:
     )
 
 
-def _copied_label(
-    models: Models, learner: Learner, facts: Facts, score: float, scale: Scale
-) -> str:
-    digest, standing = facts.digest, facts.standing
-    # An answer that quotes a message is no copy of it.
-    if standing.ham and digest.first_header("in-reply-to"):
-        return ""
-    is_doubtful = not scale.ready or score >= scale.even
-    is_spam = scale.ready and score >= scale.threshold
-    # A lesson of the other label about the sender since then suggests that this one was a slip.
-    candidates = [
-        one
-        for one in learner.examples(digest.sender_domain)
-        if (
-            not is_spam and one.time > standing.ham_at
-            if one.label == "spam"
-            else is_doubtful and one.time > standing.junked_at
-        )
-        # The real mail is no copy of its forgery.
-        and not (facts.authentication == "pass" != one.authentication and one.label == "spam")
-        and (is_doubtful or subjects_match(digest.subject, one.subject))
-    ]
-    for one in candidates[:MAX_COMPARISONS]:
-        other = messages.digest_of(models.db, one.message)
-        if other and is_near_copy(digest, other):
+def _copied_label(db: Database, candidates: Iterable[Example], facts: Facts) -> str:
+    for one in candidates:
+        if (other := messages.digest_of(db, one.message)) and copies(facts, other):
             return one.label
     return ""

@@ -24,10 +24,11 @@ from mailfilter.config.settings import Model
 from mailfilter.errors import StoreError
 from mailfilter.filter.batch import batched
 from mailfilter.filter.loader import BULK_VISITS_PER_LESSON, Loaded, Loader
+from mailfilter.filter.near_copies import Examples
 from mailfilter.filter.scale import ENOUGH_HAM, Scale, scale_for
 from mailfilter.store import ledger, senders, snapshot
 from mailfilter.store.database import Database
-from mailfilter.store.ledger import Example, Head, Row, Source, Task
+from mailfilter.store.ledger import Head, Row, Source, Task
 
 # A snapshot is some megabytes to write, and each change after it is some 0.1 ms to replay. So this
 # is also the most that is replayed while mail waits.
@@ -71,7 +72,7 @@ class Learner:
         self._bulk_lessons = itertools.count(1)
         self._scale: Scale | None = None
         self._held: dict[str, int] | None = None
-        self._examples: tuple[Head, dict[str, list[Example]]] | None = None
+        self._examples: tuple[Head, Examples] | None = None
         self._has_remains = False
         """Of a lesson that was removed without its features."""
         self._snapshot_is_void = False
@@ -134,23 +135,23 @@ class Learner:
                 self._scale = scale
         return scale
 
-    def examples(self, domain: str) -> Sequence[Example]:
-        """The user's lessons on mail from a domain that the model may not have taken in enough."""
+    def examples(self) -> Examples:
+        """The user's lessons that the model may not have taken in enough."""
         kept = self._examples
         if kept and kept[0] == self.head:
-            return kept[1].get(domain, ())
+            return kept[1]
         with self.model() as model:
             mine, aside = self.head, model.roster.rows["key"][~model.roster.rows["counted"]]
-        examples: dict[str, list[Example]] = {}
         with self._db.reading():
-            if head := ledger.read_head(self._db, self.user, self.task):
-                also = aside[-LATELY_SET_ASIDE:].tolist()
-                for one in ledger.examples(self._db, head.id, LATELY_JUNKED, also):
-                    examples.setdefault(one.sender.rpartition("@")[2], []).append(one)
+            head = ledger.read_head(self._db, self.user, self.task)
+            latest = aside[-LATELY_SET_ASIDE:].tolist()
+            examples = Examples(
+                ledger.examples(self._db, head.id, LATELY_JUNKED, latest) if head else ()
+            )
         # Until another thread's change is committed, the model is ahead of what was read.
         if head and head == mine:
             self._examples = head, examples
-        return examples.get(domain, ())
+        return examples
 
     def weight(self, row: Row) -> int:
         """How much correcting a lesson does."""

@@ -1,13 +1,76 @@
-"""Whether two messages are nearly the same. Pure."""
+"""Whether a message is a near-copy of one that the user has corrected. Pure."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Final
 
 from mailfilter.bayes.features import OPENING, TEXT, field_features
+from mailfilter.filter.rules import Facts
+from mailfilter.filter.scale import Scale
 from mailfilter.message.digest import Digest
+from mailfilter.message.domains import organisation
+from mailfilter.message.names import name_fit
+from mailfilter.store.ledger import Example
+from mailfilter.store.senders import parents_of
 
 NEAR_COPY_OVERLAP: Final = 0.6
 SAME_TEXT_OVERLAP: Final = 0.9
+# Comparing texts is slow.
+MAX_COMPARISONS: Final = 10
+
+
+class Examples:
+    def __init__(self, newest_first: Iterable[Example] = ()) -> None:
+        self._by_domain: dict[str, list[Example]] = {}
+        self._set_aside: list[Example] = []
+        for one in newest_first:
+            self._by_domain.setdefault(one.sender.rpartition("@")[2], []).append(one)
+            self._set_aside += [one] * one.is_set_aside
+
+    def worth_comparing(self, facts: Facts, score: float, scale: Scale) -> list[Example]:
+        """Those whose label would change this message's verdict, if it were their copy."""
+        digest, standing = facts.digest, facts.standing
+        own_domain = self._by_domain.get(digest.sender_domain, [])
+        # The model carries other lessons across domains, but has learned nothing from these.
+        elsewhere = [] if facts.is_from_known_organisation else self._set_aside
+        if not (own_domain or elsewhere):
+            return []
+        is_doubtful = not scale.ready or score >= scale.even
+        is_spam = scale.ready and score >= scale.threshold
+
+        def would_tell(one: Example) -> bool:
+            # A lesson of the other label about the sender since then suggests a slip.
+            if one.label == "ham":
+                return is_doubtful and one.time > standing.junked_at
+            # The real mail is no copy of its forgery.
+            is_more_genuine = facts.authentication == "pass" != one.authentication
+            return not (is_spam or is_more_genuine) and one.time > standing.ham_at
+
+        found = [
+            one
+            for one in filter(would_tell, own_domain)
+            if is_doubtful or subjects_match(digest.subject, one.subject)
+        ]
+        found += [
+            one
+            for one in filter(would_tell, elsewhere)
+            if subjects_match(digest.subject, one.subject)
+            and one not in own_domain
+            and not (one.label == "spam" and (standing.ham or _may_be_the_firm(digest)))
+        ]
+        return found[:MAX_COMPARISONS]
+
+
+def copies(facts: Facts, other: Digest) -> bool:
+    """A known sender's answer is no copy of what it quotes."""
+    digest = facts.digest
+    is_known_reply = facts.standing.ham and digest.first_header("in-reply-to")
+    if is_known_reply and (digest.sender != other.sender or is_answer(digest, other)):
+        return False
+    return is_near_copy(digest, other)
+
+
+def is_answer(digest: Digest, other: Digest) -> bool:
+    return other.message_id in parents_of(digest)
 
 
 def is_near_copy(digest: Digest, other: Digest) -> bool:
@@ -24,6 +87,11 @@ def is_near_copy(digest: Digest, other: Digest) -> bool:
 
 def subjects_match(one: str, other: str) -> bool:
     return _overlap(set(one.lower().split()), set(other.lower().split())) >= 1 / 3
+
+
+def _may_be_the_firm(digest: Digest) -> bool:
+    """Whose mail the junked message imitated."""
+    return name_fit(digest.sender_name, organisation(digest.sender_domain)) == "fits"
 
 
 def _overlap(some: Set[object], others: Set[object]) -> float:

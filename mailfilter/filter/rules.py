@@ -33,6 +33,8 @@ class Facts(NamedTuple):
     findings: Findings = Findings()
     """By the user's own server."""
     impersonation: Impersonation | None = None
+    is_from_known_organisation: bool = False
+    """One whose mail the user keeps, and where not just anyone can have an address."""
     copied_label: str = ""
     """The user's label for a message of which this is a near-copy."""
     is_spam_to_others: bool = False

@@ -65,6 +65,7 @@ class Example(NamedTuple):
     sender: str
     subject: str
     authentication: str
+    is_set_aside: bool
 
 
 class Tally(NamedTuple):
@@ -252,10 +253,11 @@ def newest_ham(db: Database, model: int, most: int) -> list[bytes]:
     return [packed for (packed,) in rows]
 
 
-def examples(db: Database, model: int, junked: int, also: Sequence[int]) -> list[Example]:
-    """Newest first and bar forgeries: the last that were `junked`, and the user's among `also`."""
+def examples(db: Database, model: int, junked: int, set_aside: Sequence[int]) -> list[Example]:
+    """Newest first and bar forgeries: the last that were `junked`, and the user's `set_aside`."""
     rows = db.run(
-        "SELECT message, label, time, sender, subject, authentication"
+        "SELECT message, label, time, sender, subject, authentication,"
+        " position IN (SELECT value FROM json_each(?3))"
         " FROM lessons JOIN messages ON id = message WHERE model = ?1"
         " AND source = 'user' AND sender != '' AND authentication != 'fail'"
         " AND position IN (SELECT value FROM json_each(?3) UNION ALL SELECT * FROM ("
@@ -264,7 +266,7 @@ def examples(db: Database, model: int, junked: int, also: Sequence[int]) -> list
         ")) ORDER BY position DESC",
         model,
         junked,
-        json.dumps(also),
+        json.dumps(set_aside),
     )
     return list(map(Example._make, rows))
 

@@ -130,7 +130,7 @@ def record_of(db: Database, user: str, owner: str) -> tuple[int, int]:
 
 def standings(db: Database, user: str, digests: Sequence[Digest]) -> list[Standing]:
     mail = [
-        (digest.identity, digest.sender, _parents(digest), organisation(digest.sender_domain))
+        (digest.identity, digest.sender, parents_of(digest), organisation(digest.sender_domain))
         for digest in digests
     ]
     return [
@@ -154,7 +154,7 @@ def backing(db: Database, model: int, position: int) -> Literal[-1, 0, 1]:
     return found or 0
 
 
-def _parents(digest: Digest) -> list[str]:
+def parents_of(digest: Digest) -> list[str]:
     return _MESSAGE_ID.findall(
         f"{digest.first_header('in-reply-to')} {digest.first_header('references')}"
     )
