@@ -6,16 +6,24 @@ that is rehearsal. It settles on a model that depends on which lessons are held,
 their order. docs/accuracy.md has the measurements behind the constants.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mailfilter.bayes.evidence import EXTRA_FEATURES, ONE_SIDEDNESS, WEIGHT_UNIT, Evidence, weigh
+from mailfilter.bayes.evidence import (
+    EXTRA_FEATURES,
+    ONE_SIDEDNESS,
+    WEIGHT_UNIT,
+    Evidence,
+    Singles,
+    weigh,
+)
 from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, field_features
 from mailfilter.bayes.model import CountModel, Floats, Recall
-from mailfilter.bayes.roster import Steps
+from mailfilter.bayes.roster import Fit, Steps
+from mailfilter.bayes.table import Rows
 
 # A lesson that scores this far toward its label needs no correction.
 MARGIN: Final = 0.8
@@ -26,9 +34,12 @@ OWN_ERROR: Final = 0.5
 # A smaller change of weight is not worth storing.
 SMALLEST_CHANGE: Final = 0.03
 
-# A lesson that scores this far toward the other label, as a whole and by its words alone, is set
-# aside as a likely slip. By label, since ham that looks like spam is worse to leave unlearned.
+# A lesson that scores this far toward the other label, as a whole and by its words alone, is a
+# likely slip. By label.
 SLIP_MARGINS: Final = (0.55, 0.45)
+# Such a spam lesson is set aside. Ham may be the first of a kind that would then never be learned,
+# so it only gets less weight.
+MAX_WEIGHT_OF_DOUBTED_HAM: Final = 1.0
 # But only once each label has this many lessons, unless its sender's record is against it too.
 LESSONS_TO_DOUBT: Final = 20
 # People slip now and then. When more lessons than this disagree with the model, it is the model.
@@ -41,9 +52,15 @@ VISITS_PER_DOUBLING: Final = 1.2
 VISITS_PER_WEIGHT: Final = 15.0
 # A lesson this far from needing a weight is visited a quarter as often as one that has one.
 NEAR_MARGIN: Final = 0.2
+# Choosing whom to visit, and weighing the fields, each look at every lesson. So they are done once
+# for this many visits, or for this share of the lessons.
 _VISITS_PER_ROUND: Final = 32
-# Visits make do with field weights that are this many visits old.
 _VISITS_PER_CALIBRATION: Final = 100
+_SHARE_PER_ROUND: Final = 0.02
+# Visiting lessons together is several times faster, but each misses what the others change. That
+# does no harm while they are a small share of each label's lessons.
+_MOST_TOGETHER: Final = 16
+_SHARE_TOGETHER: Final = 0.06
 
 # Among categories, a field counts half once it has this many features that could tell them apart.
 TELLING_FEATURES: Final = 10
@@ -60,7 +77,9 @@ class Adaptive(CountModel):
     extract = staticmethod(field_features)
 
     _field_weights = np.full(len(FIELDS), 1 / len(FIELDS))
-    _calibrated_at = -_VISITS_PER_CALIBRATION
+    _next_calibration = 0
+    _waiting: tuple[Features, ...] = ()
+    """Of the last lessons of the roster, which have had no visit yet."""
 
     def parts(self, features: Features) -> Floats:
         found = self._weigh(features)
@@ -84,63 +103,114 @@ class Adaptive(CountModel):
         if guess:
             super().teach(key, features, label, guess=True)
             self.revised.add(key)
-        else:
-            column = self.column(label)
-            self._owe(column, self._visit(self.roster.append(key, column, guess=False), features))
+            return
+        self.roster.append(key, self.column(label), guess=False)
+        self._waiting += (features,)
+        if len(self._waiting) >= self._most_together():
+            self.take_in()
+
+    def take_in(self) -> None:
+        if waiting := self._waiting:
+            self._waiting = ()
+            indexes = np.arange(len(self.roster) - len(waiting), len(self.roster))
+            moved = self._visit(indexes, waiting)
+            for column, weight in zip(self.roster.rows["column"][indexes], moved, strict=True):
+                self._owe(column, weight)
+
+    def hold(
+        self, key: int, features: Features | None, label: str, fit: Fit, *, guess: bool = False
+    ) -> None:
+        self.take_in()
+        super().hold(key, features, label, fit, guess=guess)
 
     def release(self, key: int, features: Features | None) -> None:
+        self.take_in()
         if features is not None and (index := self.roster.find(key)) is not None:
-            weights = self._weights(index) / _step_per_weight(features)
+            steps = self.roster.steps[index].reshape(-1, len(FIELDS))
+            weights = steps / _step_per_weight(np.diff(features.bounds))
             self._owe(self.roster.rows["column"][index], np.abs(weights).max(axis=0).mean())
         super().release(key, features)
 
     def rehearse(self, recall: Recall, most: int) -> Iterator[None]:
-        while count := min(round(self._visits_owed), most, _VISITS_PER_ROUND):
-            due = self._most_due(count)
-            keys = self.roster.rows["key"][due].tolist()
-            for index, features in zip(due.tolist(), recall(keys), strict=True):
-                if features is None:
-                    self.roster.rows["visited"][index] = self.visits
-                else:
-                    self._visit(index, features)
+        per_round = max(_VISITS_PER_ROUND, int(_SHARE_PER_ROUND * len(self.roster)))
+        while count := min(round(self._visits_owed), most, per_round):
+            due, together = self._most_due(count), self._most_together()
+            for start in range(0, len(due), together):
+                indexes = due[start : start + together]
+                recalled = recall(self.roster.rows["key"][indexes].tolist())
+                self.roster.rows["visited"][indexes] = self.visits
+                if found := [one for one in recalled if one is not None]:
+                    self._visit(indexes[[one is not None for one in recalled]], found)
                 yield
             self._visits_owed = max(self._visits_owed - count, 0)
             most -= count
 
-    def _visit(self, index: int, features: Features) -> float:
-        """Score a lesson as if unseen, and set its weights by that. Returns how far they moved."""
-        key, column, _, was_counted, _, _, _, changed = self.roster.rows[index].item()
-        if self.two_labels and self.visits >= self._calibrated_at + _VISITS_PER_CALIBRATION:
-            self._field_weights, self._calibrated_at = self.calibration().field_weights, self.visits
-        places, steps = self.table.places(features.slots), self._weights(index)
-        held = self.table.take(places)
-        self._shift(held, features, column, -was_counted, -steps)
-        found = weigh(held, features.bounds, self.lessons, self._targets().start)
-        signs = np.array([[1 if target == column else -1] for target in self._targets()])
-        margins = signs * found.scores
-        overall = (margins @ self._field_weights)[:, None]
-        margin = float(overall.min())
-        by_words = float(margins[0, TEXT] + margins[0, OPENING]) / 2
-        counted = not (margin < 0 and self._is_slip(index, max(margin, by_words)))
+    def doubted(self) -> list[int]:
+        rows = self.roster.rows
+        is_doubted = ~rows["counted"] | (rows["margin"] < -SLIP_MARGINS[0])
+        return list(rows["key"][is_doubted & ~rows["guess"]].tolist())
 
+    def _most_together(self) -> int:
+        fewest = min(filter(None, self.lessons), default=0)
+        return min(1 + int(_SHARE_TOGETHER * fewest), _MOST_TOGETHER)
+
+    def _visit(self, indexes: NDArray[np.intp], lessons: Sequence[Features]) -> Floats:
+        """Score lessons as if unseen, and set their weights by that. Returns how far each moved."""
+        if self.two_labels and self.visits >= self._next_calibration:
+            self._field_weights = self.calibration().field_weights
+            wait = max(_VISITS_PER_CALIBRATION, int(_SHARE_PER_ROUND * len(self.roster)))
+            self._next_calibration = self.visits + wait
+        features, rows = Features.join(lessons), self.roster.rows[indexes]
+        sizes = (features.bounds[1:] - features.bounds[:-1]).reshape(len(rows), -1)
+        steps = self.roster.steps[indexes].reshape(len(rows), -1, len(FIELDS))
+        is_own = rows["column"][:, None] == np.arange(len(self.labels))
+        counts = is_own & rows["counted"][:, None]
+        added, places = _row_of_each_field(counts, steps), self.table.places(features.slots)
+        held = self.table.take(places)
+        held -= added.reshape(sizes.size, -1).repeat(sizes.ravel(), axis=0)
+        others = (self.lessons - counts.sum(axis=0) / len(rows)).tolist()
+        found = weigh(held, features.bounds, others, self._targets().start)
+        scores = found.scores.reshape(-1, *sizes.shape).swapaxes(0, 1)
+
+        signs = np.where(is_own[:, self._targets().start :, None], 1, -1)
+        margins = signs * scores
+        overall = (margins @ self._field_weights)[:, :, None]
+        rows["margin"], rows["scores"] = overall.min(axis=(1, 2)), scores[:, 0]
+        counted, limits = self._limits(indexes, rows["margin"], margins)
         errors = OWN_ERROR * np.maximum(MARGIN - margins, 0)
         errors += (1 - OWN_ERROR) * np.maximum(MARGIN - overall, 0)
-        scale = _step_per_weight(features)
-        wanted = (np.minimum(RATE * errors, MAX_WEIGHT) * (counted * signs * scale)).astype(
-            np.int32
-        )
-        change = np.abs(wanted - steps) / scale
-        self.visits += 1
-        if counted != was_counted or change.max() > SMALLEST_CHANGE:
-            steps[:], changed = wanted, self.visits
-            self._shift(held, features, column, counted, steps)
-            self.table.put(places, held)
-        else:
-            self.lessons[column] += counted
-        fit = (counted, margin, found.scores[0], self.visits, changed)
-        self.roster.rows[index], self._calibration = (key, column, False, *fit), None
-        self.revised.add(key)
-        return float(change.max(axis=0).mean())
+        scale = _step_per_weight(sizes)[:, None]
+        wanted = (np.minimum(RATE * errors, limits) * (signs * scale)).astype(np.int32)
+        moved = (np.abs(wanted - steps) / scale).max(axis=1)
+
+        rows["visited"] = np.arange(self.visits + 1, self.visits + 1 + len(rows))
+        is_changed = (counted != rows["counted"]) | (moved.max(axis=1) > SMALLEST_CHANGE)
+        new_counts = is_own & counted[:, None]
+        changes = _row_of_each_field(new_counts, wanted) - added
+        starts = features.bounds[:: len(FIELDS)].tolist()
+        for one in is_changed.nonzero()[0].tolist():
+            its_places = places[starts[one] : starts[one + 1]]
+            self.table.add(its_places, changes[one].repeat(sizes[one], axis=0))
+            self.roster.steps[indexes[one]] = wanted[one].ravel()
+        self.lessons = (self.lessons + new_counts.sum(axis=0) - counts.sum(axis=0)).tolist()
+        rows["counted"] = counted
+        np.copyto(rows["changed"], rows["visited"], where=is_changed)
+        self.roster.rows[indexes], self._calibration = rows, None
+        self.visits += len(rows)
+        self.revised.update(rows["key"].tolist())
+        return np.asarray(moved.sum(axis=1) / len(FIELDS))
+
+    def _limits(
+        self, indexes: NDArray[np.intp], overall: Singles, margins: Singles
+    ) -> tuple[NDArray[np.bool_], Floats]:
+        """For each lesson, whether it is counted, and the most weight that it may have."""
+        limits = np.full((len(indexes), 1, 1), MAX_WEIGHT)
+        for one in (overall < 0).nonzero()[0].tolist():
+            by_words = (margins[one, 0, TEXT] + margins[one, 0, OPENING]) / 2
+            if self._is_slip(indexes[one], max(overall[one], by_words)):
+                is_ham = self.roster.rows["column"][indexes[one]] == 0
+                limits[one] = MAX_WEIGHT_OF_DOUBTED_HAM if is_ham else 0
+        return limits.ravel() > 0, limits
 
     def _is_slip(self, index: int, margin: float) -> bool:
         if not self.two_labels:
@@ -151,7 +221,7 @@ class Adaptive(CountModel):
         is_clear = margin < -SLIP_MARGINS[column] and min(self.lessons) >= LESSONS_TO_DOUBT
         if backing > 0 or not (is_clear or backing < 0):
             return False
-        is_aside = ~(rows["counted"] | rows["guess"])
+        is_aside = ~(rows["counted"] | rows["guess"]) & (rows["visited"] > 0)
         is_aside[index] = False
         allowed = FEW_SLIPS + SLIP_SHARE * self.lessons[1 - column]
         return bool(self.count_by_label(is_aside)[column] < allowed)
@@ -171,32 +241,22 @@ class Adaptive(CountModel):
         due = due[urgency[due] > 0]
         # The labels take turns, or a run of one would tip the model for the next.
         columns = rows["column"][due]
-        turns = (columns[:, None] == columns).cumsum(axis=1)
-        return np.asarray(due[(turns.diagonal() / turns.max(axis=1, initial=1)).argsort()])
+        turns = np.empty(len(due))
+        for column in set(columns.tolist()):
+            (own,) = (columns == column).nonzero()
+            turns[own] = np.arange(1, len(own) + 1) / len(own)
+        return np.asarray(due[turns.argsort()])
 
     def _weigh(self, features: Features) -> Evidence:
         held = self.table.read(features.slots)
         return weigh(held, features.bounds, self.lessons, self._targets().start)
 
-    def _weights(self, index: int) -> Steps:
-        """A view of a lesson's steps, by target and field."""
-        return np.asarray(self.roster.steps[index].reshape(-1, len(FIELDS)))
-
     def _add(self, features: Features, column: int, count: int, steps: Steps) -> None:
-        places = self.table.places(features.slots)
-        held = self.table.take(places)
-        self._shift(held, features, column, count, steps.reshape(-1, len(FIELDS)))
-        self.table.put(places, held)
-
-    def _shift(
-        self, held: NDArray[np.int32], features: Features, column: int, count: int, steps: Steps
-    ) -> None:
-        if count:
-            held[:, column] += count
-            self.lessons[column] += count
-        if steps.any():
-            sizes = features.bounds[1:] - features.bounds[:-1]
-            held[:, len(self.labels) :] += steps.repeat(sizes, axis=1).T
+        counts = count * (np.arange(len(self.labels)) == column)
+        (added,) = _row_of_each_field(counts[None], steps.reshape(1, -1, len(FIELDS)))
+        sizes = features.bounds[1:] - features.bounds[:-1]
+        self.table.add(self.table.places(features.slots), added.repeat(sizes, axis=0))
+        self.lessons[column] += count
 
     def _targets(self) -> range:
         return range(1 if self.two_labels else 0, len(self.labels))
@@ -208,8 +268,15 @@ class Adaptive(CountModel):
         return len(self._targets()) * len(FIELDS)
 
 
-def _step_per_weight(features: Features) -> Floats:
-    sizes = features.bounds[1:] - features.bounds[:-1]
+def _row_of_each_field(counts: NDArray[np.generic], steps: Steps) -> Rows:
+    """By lesson and field, what it adds to the table at each of that field's slots."""
+    lessons, labels = counts.shape
+    rows = np.empty((lessons, len(FIELDS), labels + steps.shape[1]), np.int32)
+    rows[:, :, :labels], rows[:, :, labels:] = counts[:, None], steps.swapaxes(1, 2)
+    return rows
+
+
+def _step_per_weight(sizes: NDArray[np.intp]) -> Floats:
     return np.asarray((sizes + EXTRA_FEATURES) ** -0.5 / WEIGHT_UNIT)
 
 

@@ -61,7 +61,7 @@ class Evidence(NamedTuple):
 
 
 def weigh(
-    held: NDArray[np.int32], bounds: NDArray[np.intp], lessons: Sequence[int], first_target: int
+    held: NDArray[np.int32], bounds: NDArray[np.intp], lessons: Sequence[float], first_target: int
 ) -> Evidence:
     """`held` has a row for each slot: a count for each label, then a weight for each target."""
     labels, total = len(lessons), sum(lessons)

@@ -50,6 +50,14 @@ class Features(NamedTuple):
         bounds = self.bounds[index * self.segments : (index + 1) * self.segments + 1]
         return Features(self.slots[bounds[0] : bounds[-1]], bounds - bounds[0], self.segments)
 
+    @classmethod
+    def join(cls, each: Sequence["Features"]) -> "Features":
+        if len(each) == 1:
+            return each[0]
+        sizes = np.diff([one.bounds for one in each])
+        bounds = np.concatenate(([0], sizes.cumsum()))
+        return cls(np.concatenate([one.slots for one in each]), bounds, each[0].segments)
+
     def segment(self, index: int) -> Slots:
         return self.slots[self.bounds[index] : self.bounds[index + 1]]
 

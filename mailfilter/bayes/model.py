@@ -89,6 +89,7 @@ class CountModel(ABC):
         key = next(reversed(self._features), 0) + 1
         self._features[key] = features
         self.teach(key, features, label)
+        self.take_in()
         self._rehearse_from_memory()
         return key
 
@@ -101,9 +102,16 @@ class CountModel(ABC):
         """Take a new lesson. A guess is no ground for correcting, nor for calling mail spam."""
         self.hold(key, features, label, Fit(counted=not (guess and self.two_labels)), guess=guess)
 
+    def take_in(self) -> None:  # noqa: B027 (most kinds keep no lesson waiting)
+        """After `teach`, which may keep a few lessons waiting to fit them together."""
+
     def release(self, key: int, features: Features | None) -> None:
         """Take a lesson back. Without its `features`, the table keeps what it added."""
         self.drop(key, features)
+
+    def doubted(self) -> list[int]:
+        """The keys of the lessons that it takes for slips, oldest first."""
+        return []
 
     @property
     def is_unsettled(self) -> bool:

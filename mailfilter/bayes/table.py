@@ -66,6 +66,10 @@ class Table:
         whole = f"V{rows.strides[0]}"
         self._rows.view(whole).put(places, rows.view(whole))
 
+    def add(self, places: Places, rows: Rows) -> None:
+        """A place that is repeated gets only its last row."""
+        self.put(places, self.take(places) + rows)
+
     def add_columns(self, before: Sequence[int]) -> None:
         """Of zeros, each in front of the column with that index."""
         old = np.insert(self._rows[: self._end], before, 0, axis=1)

@@ -39,8 +39,9 @@ SNAPSHOT_BYTES_A_CHANGE: Final = 4000
 QUICK_CHANGES: Final = 20
 # Other processes wait for each transaction.
 VISITS_PER_TRANSACTION: Final = 300
+BULK_LESSONS_PER_REHEARSAL: Final = 64
 LATELY_JUNKED: Final = 50
-LATELY_SET_ASIDE: Final = 200
+LATELY_DOUBTED: Final = 200
 
 log: Final = logging.getLogger(__name__)
 
@@ -141,12 +142,11 @@ class Learner:
         if kept and kept[0] == self.head:
             return kept[1]
         with self.model() as model:
-            mine, aside = self.head, model.roster.rows["key"][~model.roster.rows["counted"]]
+            mine, doubted = self.head, model.doubted()[-LATELY_DOUBTED:]
         with self._db.reading():
             head = ledger.read_head(self._db, self.user, self.task)
-            latest = aside[-LATELY_SET_ASIDE:].tolist()
             examples = Examples(
-                ledger.examples(self._db, head.id, LATELY_JUNKED, latest) if head else ()
+                ledger.examples(self._db, head.id, LATELY_JUNKED, doubted) if head else ()
             )
         # Until another thread's change is committed, the model is ahead of what was read.
         if head and head == mine:
@@ -169,6 +169,8 @@ class Learner:
             self.refresh()
         assert self.head is not None
         yield self.head
+        with self._stepping:
+            self._model.take_in()
         roster, keys = self._model.roster, sorted(self._model.revised)
         indexes = [index for key in keys if (index := roster.find(key)) is not None]
         changed = roster.rows["changed"][indexes] > self._saved_visits
@@ -201,8 +203,8 @@ class Learner:
             self._loader.remember(head.position, features, bulk=bulk)
         if not bulk:
             self._rehearse(VISITS_PER_TRANSACTION)
-        elif next(self._bulk_lessons) % 32 == 0:
-            self._rehearse(int(32 * BULK_VISITS_PER_LESSON))
+        elif next(self._bulk_lessons) % BULK_LESSONS_PER_REHEARSAL == 0:
+            self._rehearse(int(BULK_LESSONS_PER_REHEARSAL * BULK_VISITS_PER_LESSON))
 
     def remove(self, rows: Sequence[Row], *, bulk: bool = False) -> None:
         for group in batched([row.position for row in rows]):
@@ -341,6 +343,8 @@ class Learner:
 
     def _rehearse(self, most: int) -> None:
         head = self._advance(0)
+        with self._stepping:
+            self._model.take_in()
         steps = self._model.rehearse(lambda keys: self._loader.recall(head, keys), most)
         while True:
             with self._stepping:

@@ -107,6 +107,7 @@ class Loader:
                 else:
                     model.teach(key, features[key], label, guess=guess)
                     self.remember(key, features[key], bulk=model.rehearses)
+            model.take_in()
             untaught += len(group) - len(fits)
             self._rehearse(model, head, int(BULK_VISITS_PER_LESSON * (len(group) - len(fits))))
         self._rehearse(model, head, untaught and self.settling_visits(model))

@@ -21,17 +21,17 @@ MAX_COMPARISONS: Final = 10
 class Examples:
     def __init__(self, newest_first: Iterable[Example] = ()) -> None:
         self._by_domain: dict[str, list[Example]] = {}
-        self._set_aside: list[Example] = []
+        self._doubted: list[Example] = []
         for one in newest_first:
             self._by_domain.setdefault(one.sender.rpartition("@")[2], []).append(one)
-            self._set_aside += [one] * one.is_set_aside
+            self._doubted += [one] * one.is_doubted
 
     def worth_comparing(self, facts: Facts, score: float, scale: Scale) -> list[Example]:
         """Those whose label would change this message's verdict, if it were their copy."""
         digest, standing = facts.digest, facts.standing
         own_domain = self._by_domain.get(digest.sender_domain, [])
-        # The model carries other lessons across domains, but has learned nothing from these.
-        elsewhere = [] if facts.is_from_known_organisation else self._set_aside
+        # The model carries other lessons across domains, but has learned little from these.
+        elsewhere = [] if facts.is_from_known_organisation else self._doubted
         if not (own_domain or elsewhere):
             return []
         is_doubtful = not scale.ready or score >= scale.even

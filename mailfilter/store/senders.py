@@ -52,11 +52,14 @@ _IS_PUBLIC: Final = """(
     EXISTS (SELECT 1 FROM public WHERE user = ?1 AND public.key = {0})
     OR EXISTS (SELECT 1 FROM messages CROSS JOIN lessons ON message = messages.id
         WHERE user = ?1 AND list_address = {0} AND list_address != '' AND label = 'ham'))"""
+_SENDERS_COLUMNS: Final = ", ".join(
+    f"ifnull({name}, {default!r})" for name, default in list(Standing()._asdict().items())[5:]
+)
 _STANDINGS: Final = f"""
     SELECT
-        (SELECT label FROM messages CROSS JOIN lessons ON message = messages.id
+        ifnull((SELECT label FROM messages CROSS JOIN lessons ON message = messages.id
             WHERE user = ?1 AND identity = json_extract(value, '$[0]') AND source = 'user'
-            AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'spam')),
+            AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'spam')), ''),
         EXISTS (SELECT 1 FROM json_each(mail.value, '$[2]') AS parent CROSS JOIN sent
             WHERE user = ?1 AND sent.key = parent.value),
         EXISTS (SELECT 1 FROM json_each(mail.value, '$[2]') AS parent CROSS JOIN sent
@@ -66,9 +69,9 @@ _STANDINGS: Final = f"""
                 AND {_IS_PUBLIC.format("recipients.address")})),
         EXISTS (SELECT 1 FROM sent WHERE user = ?1 AND sent.key = json_extract(value, '$[1]')
             AND NOT {_IS_PUBLIC.format("sent.key")}),
-        EXISTS (SELECT 1 FROM senders WHERE user = ?1 AND authenticated_spam
-            AND organisation = json_extract(value, '$[3]')),
-        {", ".join(Standing._fields[5:])}
+        EXISTS (SELECT 1 FROM senders INDEXED BY junked_organisations
+            WHERE user = ?1 AND authenticated_spam AND organisation = json_extract(value, '$[3]')),
+        {_SENDERS_COLUMNS}
     FROM json_each(?2) AS mail
     LEFT JOIN senders ON user = ?1 AND address = json_extract(value, '$[1]') ORDER BY mail.key
 """
@@ -133,10 +136,7 @@ def standings(db: Database, user: str, digests: Sequence[Digest]) -> list[Standi
         (digest.identity, digest.sender, parents_of(digest), organisation(digest.sender_domain))
         for digest in digests
     ]
-    return [
-        Standing._make([value or default for value, default in zip(row, Standing(), strict=True)])
-        for row in db.run(_STANDINGS, user, json.dumps(mail))
-    ]
+    return list(map(Standing._make, db.run(_STANDINGS, user, json.dumps(mail))))
 
 
 def backing(db: Database, model: int, position: int) -> Literal[-1, 0, 1]:
