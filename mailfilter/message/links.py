@@ -1,7 +1,7 @@
 """Where links lead."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Final
 from urllib.parse import unquote
 
@@ -41,19 +41,18 @@ def without_wrappers(text: str) -> str:
     return _IN_TEXT.sub(lambda link: "://" + _stops(link[0])[-1], text, MAX_LINKS_SEEN)
 
 
-def kept_links(links: Iterable[str]) -> list[str]:
+def kept_links(links: Sequence[str]) -> list[str]:
     """Without schemes. A wrapper's host stays too: anyone can put a good name in a parameter."""
-    kept: list[str] = []
-    hosts: set[str] = set()
-    for number, link in zip(range(MAX_LINKS_SEEN), links, strict=False):
-        *wrappers, target = _stops(link)
-        lines = [target[:LINK_CHARS], *map(host_of, wrappers)]
-        if number < MAX_LINKS:
-            kept += lines
-            continue
-        hosts = hosts or set(map(host_of, kept))
-        kept += [line for line in lines if host_of(line) not in hosts]
-        hosts.update(map(host_of, lines))
+    kept = [line for link in links[:MAX_LINKS] for line in _lines(link)]
+    if len(links) > MAX_LINKS:
+        hosts = set(map(host_of, kept))
+        # Nearly all of a newsletter's further links start like one of its first.
+        usual = tuple(f"{s}://{host}/" for host in hosts if host for s in ("https", "http"))
+        for link in links[MAX_LINKS:MAX_LINKS_SEEN]:
+            if not link.startswith(usual) or _may_wrap(link[len("http") :]):
+                new = [line for line in _lines(link) if host_of(line) not in hosts]
+                kept += new
+                hosts.update(map(host_of, new))
     return list(filter(None, kept))[: 2 * MAX_LINKS + MAX_FURTHER_HOSTS]
 
 
@@ -61,6 +60,16 @@ def host_of(link: str) -> str:
     """Of a link without its scheme, or nothing if it names no host."""
     host = _HOST.match(link)
     return host[1].lower()[-LINK_CHARS:] if host else ""
+
+
+def _lines(link: str) -> list[str]:
+    stops = _stops(link)
+    target = stops.pop()[:LINK_CHARS]
+    return [target, *map(host_of, stops)] if stops else [target]
+
+
+def _may_wrap(link: str) -> bool:
+    return "ttp" in link or "aHR0c" in link or "/amp/" in link or "TTP" in link
 
 
 def _stops(link: str) -> list[str]:
@@ -74,8 +83,7 @@ def _stops(link: str) -> list[str]:
             return [*stops, f"/{link}" if _HOST.match(link) else link]
         link = link[start.end() :]
         stops.append(unquote(link))
-        may_wrap = "ttp" in link or "aHR0c" in link or "/amp/" in link or "TTP" in link
-        if not (wrapped := may_wrap and _WRAPPED.search(link)):
+        if not (wrapped := _may_wrap(link) and _WRAPPED.search(link)):
             break
         link = _target(wrapped)
     return stops
