@@ -3,7 +3,11 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Final, NamedTuple
+from operator import attrgetter
+from typing import Final
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from mailfilter.message.css import MAX_VALUE_CHARS, Declaration
 from mailfilter.message.css_values import USUAL_FONT_SIZE, Colour, colour, pixels, words
@@ -40,10 +44,11 @@ _DISPLAY: Final = re.compile(
 )
 _VARIABLE: Final = re.compile(r"var\(\s*(--[\w-]+)\s*(?:,((?:[^()]|\([^()]*\))*))?\)")
 _FUNCTION: Final = re.compile(r"(\w+)\(([^()]*)\)")
-_NO_COLOUR: Final = Colour(0, 0, 0, 0)
+_SHIFTS: Final = ("text-indent", "margin", "margin-left", "margin-top")
+_IMPORTANCE: Final = attrgetter("is_important")
 
 
-class Look(NamedTuple):
+class Look(Struct, frozen=True, cache_hash=True, gc=False):
     ink: Colour = Colour(0, 0, 0)
     ground: Colour | None = Colour(1, 1, 1)
     """None over a picture, against which any colour may show."""
@@ -57,50 +62,78 @@ class Look(NamedTuple):
     variables: tuple[tuple[str, str], ...] = ()
 
 
-class Rendering(NamedTuple):
+class Rendering(Struct, frozen=True, gc=False):
     look: Look
     is_readable: bool
     parts_words: bool
 
 
-@lru_cache(maxsize=2048)
 def render(parent: Look, is_block: bool, declarations: tuple[Declaration, ...]) -> Rendering:
     """`declarations` are in the cascade's order, weakest first."""
-    variables = dict(parent.variables)
-    variables.update((name, value) for name, value, _ in declarations if name.startswith("--"))
+    if len(declarations) > MAX_DECLARATIONS:
+        # Repeating one property must not push out another.
+        last = {item.name: item for item in sorted(declarations, key=_IMPORTANCE)}
+        variables_first = sorted(last.values(), key=lambda item: not item.name.startswith("--"))
+        declarations = tuple(variables_first[-MAX_DECLARATIONS:])
+    return _render(parent, is_block, declarations)
+
+
+@lru_cache(maxsize=2048)
+def _render(parent: Look, is_block: bool, declarations: tuple[Declaration, ...]) -> Rendering:
+    in_order = sorted(declarations, key=_IMPORTANCE)
+    variables = parent.variables
+    if own := [(item.name, item.value) for item in in_order if item.name[:2] == "--"]:
+        variables = tuple(dict([*variables, *own]).items())
     ink, size, fill, has_picture = parent.ink, parent.font_size, "", False
     box: dict[str, str] = {}
-    for name, declared, _ in declarations:
-        value = _substitute(declared, variables)
+    for item in in_order:
+        name, value = item.name, item.value
+        if "var(" in value:
+            value = _substitute(value, dict(variables))
         if name in ("color", "-webkit-text-fill-color"):
             ink = parent.ink if value in ("inherit", "unset") else colour(value) or ink
         elif name in ("font", "font-size"):
             size = _font_size(value, parent.font_size, size)
-        elif name.startswith("background"):
+        elif name in ("background", "background-color", "background-image"):
             new_fill, new_picture = _background(value)
             fill = new_fill or ("" if name == "background" and value == "none" else fill)
             has_picture = has_picture if name == "background-color" else new_picture
         elif name != "display" or _DISPLAY.fullmatch(value):
             box[name] = value
-    if "display" in box:
-        is_block = not box["display"].startswith(("inline", "none", "contents"))
-    is_box = is_block or "-" in box.get("display", "") or box.get("position") == "absolute"
-    visibility = box.get("visibility")
-    paint = ink if fill == "currentcolor" else colour(fill) or _NO_COLOUR
-    look = Look(
-        ink,
-        None if has_picture else _over(paint, parent.ground),
-        size,
-        parent.scale * _scale(box),
-        parent.opacity * _opacity(box),
-        box["text-shadow"] != "none" and _casts_shadow(box["text-shadow"], ink)
-        if "text-shadow" in box
-        else parent.has_outline,
-        visibility in ("hidden", "collapse") or (parent.is_invisible and visibility != "visible"),
-        parent.is_gone or _is_gone(box, is_box),
-        tuple(variables.items())[-MAX_VARIABLES:],
+    if (display := box.pop("display", None)) is not None:
+        is_block = "-" in display or not display.startswith(("inline", "none", "contents"))
+    is_box = is_block or box.get("position") == "absolute"
+    paint = ink if fill == "currentcolor" else colour(fill)
+    ground = _over(paint, parent.ground) if paint else parent.ground
+    look = replace(
+        parent,
+        ink=ink,
+        ground=None if has_picture else ground,
+        font_size=size,
+        is_gone=parent.is_gone or display == "none",
+        variables=variables[-MAX_VARIABLES:],
     )
-    return Rendering(look, _is_readable(look), is_box)
+    if box:
+        look = _in_box(look, box, is_box)
+    return Rendering(look, _is_readable(look), is_box and not look.is_gone)
+
+
+def _in_box(look: Look, box: Mapping[str, str], is_box: bool) -> Look:
+    """With the rarer properties, which move, clip or fade an element."""
+    visibility, shadow = box.get("visibility"), box.get("text-shadow")
+    return replace(
+        look,
+        scale=look.scale * _scale(box),
+        opacity=look.opacity * _opacity(box),
+        has_outline=look.has_outline if shadow is None else _casts_shadow(shadow, look.ink),
+        is_invisible=visibility in ("hidden", "collapse")
+        or (look.is_invisible and visibility != "visible"),
+        is_gone=look.is_gone
+        or box.get("content-visibility") == "hidden"
+        or _is_off_screen(box)
+        or _is_clipped(box)
+        or (is_box and _is_shut(box)),
+    )
 
 
 def _substitute(value: str, variables: Mapping[str, str]) -> str:
@@ -112,6 +145,7 @@ def _substitute(value: str, variables: Mapping[str, str]) -> str:
     return value
 
 
+@lru_cache(maxsize=1024)
 def _font_size(value: str, inherited: float, otherwise: float) -> float:
     """Of `font-size`, or of `font`, where the size comes after the weight."""
     for word in words(value):
@@ -169,14 +203,6 @@ def _scale(box: Mapping[str, str]) -> float:
     return scale
 
 
-def _is_gone(box: Mapping[str, str], is_box: bool) -> bool:
-    if box.get("display") == "none" or box.get("content-visibility") == "hidden":
-        return True
-    return not box.keys() <= {"display"} and (
-        _is_off_screen(box) or _is_clipped(box) or (is_box and _is_shut(box))
-    )
-
-
 def _is_shut(box: Mapping[str, str]) -> bool:
     overflows = {box.get(name) for name in ("overflow", "overflow-x", "overflow-y")}
     if not overflows & {"hidden", "clip", "auto", "scroll"}:
@@ -186,7 +212,9 @@ def _is_shut(box: Mapping[str, str]) -> bool:
 
 
 def _is_off_screen(box: Mapping[str, str]) -> bool:
-    names = ["text-indent", "margin", "margin-left", "margin-top"]
+    if box.keys().isdisjoint(("transform", "position", *_SHIFTS)):
+        return False
+    names = [*_SHIFTS]
     shifts = [
         shift
         for name, numbers in _functions(box.get("transform", ""))
@@ -203,6 +231,8 @@ def _is_off_screen(box: Mapping[str, str]) -> bool:
 
 
 def _is_clipped(box: Mapping[str, str]) -> bool:
+    if "clip" not in box and "clip-path" not in box:
+        return False
     for name, numbers in _functions(f"{box.get('clip', '')} {box.get('clip-path', '')}"):
         if name == "rect" and len(numbers) == 4:
             top, right, bottom, left = numbers
@@ -229,12 +259,12 @@ def _is_readable(look: Look) -> bool:
     if look.has_outline or look.ground is None:
         # Lettering may be cut out of a picture, so even transparent ink may show.
         return look.opacity >= 0.1
-    return _stands_out(look.ink._replace(alpha=look.ink.alpha * look.opacity), look.ground)
+    return _stands_out(look.ink, look.opacity, look.ground)
 
 
 @lru_cache(maxsize=1024)
-def _stands_out(ink: Colour, ground: Colour) -> bool:
-    seen = _over(ink, ground) or ink
+def _stands_out(ink: Colour, opacity: float, ground: Colour) -> bool:
+    seen = _over(ink._replace(alpha=ink.alpha * opacity), ground) or ink
     darker, lighter = sorted((_luminance(seen), _luminance(ground)))
     weighed = zip((0.3, 0.59, 0.11), seen, ground, strict=False)
     distance = sum(weight * abs(one - other) for weight, one, other in weighed)

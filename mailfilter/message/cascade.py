@@ -2,94 +2,105 @@
 
 import re
 from contextlib import suppress
-from typing import Final
+from operator import itemgetter
+from typing import Final, cast
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from turbohtml import Document, Element, SelectorSyntaxError
+from turbohtml.convert import css_specificity
 
-from mailfilter.message.css import Declaration, Rule, Step, holds_on_screen, read_sheet
+from mailfilter.message.css import Declaration, holds_on_screen, read_sheet
 from mailfilter.message.page import Allowance
 
 MAX_COMPOUND_CHARS: Final = 200
 # What a step in Python, and a call of the library, cost in elements that the library tests.
 _STEP_COST: Final = 15
 _CALL_COST: Final = 300
-# The library's time for a combinator or a search inside parentheses has no bound.
-_SIMPLE: Final = r"(?:[\w.#:*-]|\[[^\[\]\\]*+\])++"
+# A test also reads each element's attributes, which may be as long as the page.
+_CHARS_PER_TEST: Final = 50
+
+# In escapes and brackets, a comma or a space parts nothing.
+_ENCLOSED: Final = r"\\[0-9a-fA-F]{1,6}\s?|\\.|\[[^\]]*+\]?|\((?:[^()]++|\([^)]*+\)?)*+\)?"
+_SELECTOR: Final = re.compile(rf"(?:[^,(\[\\]++|{_ENCLOSED})++")
+_STEP: Final = re.compile(rf"(?:([>+~])\s*+)?((?:[^\s>+~(\[\\]++|{_ENCLOSED})++)", re.A)
+_FIRST_CLASS: Final = re.compile(r"[\w\s#>*]*+\.([\w-]++)(?![^\s.:>])", re.A)
+# Anything else makes the library search around each element, for a time that cannot be foreseen.
+_SIMPLE: Final = (
+    r"[\w.#*|-]|[^\0-~]|\\[0-9a-f]{1,6}\s?|\\.|\[[^\[\]]*+\]|:(?:root|empty|(?:any-)?link|visited"
+    r"|hover|active|focus|checked|(?:first|last|only|nth|nth-last)-(?:child|of-type))(?![\w\\-])"
+    r"(?:\((?:[\dn+\s-]++|odd|even)\))?"
+)
 _TAME: Final = re.compile(
-    rf"[^(]*+|(?:{_SIMPLE}|(?<!(?i:has))\((?:[\dn+\s-]++|{_SIMPLE}(?:, ?{_SIMPLE})*+)\))++"
+    rf"(?:{_SIMPLE}|:(?:not|is|where)\(\s*+(?:{_SIMPLE}|\s*+,\s*+)++\s*+\))++", re.A | re.I
 )
 
 
 def sheet_declarations(
-    tree: LexborHTMLParser, tags: int, allowance: Allowance, renamed: re.Pattern[str] | None
-) -> dict[int, list[Declaration]]:
-    """By element, weakest first. Tags that match `renamed` have a hyphen after their name."""
-    sheets = [s.text() for s in tree.tags("style") if holds_on_screen(s.attrs.get("media") or "")]
-    if not sheets:
+    tree: Document, chars: int, allowance: Allowance
+) -> dict[Element, tuple[Declaration, ...]]:
+    """By element, weakest first. `chars` is the length of the page's source."""
+    sheets = (s.text for s in tree.iter_elements("style") if holds_on_screen(s.attr("media") or ""))
+    rules = [rule for sheet in sheets for rule in read_sheet(sheet)]
+    if not rules:
         return {}
-    present = _classes_and_ids(tree)
-    rules = [rule for sheet in sheets for rule in read_sheet(sheet, present)]
-    matcher = _Matcher(tree, tags, allowance, renamed)
-    found: dict[int, list[Declaration]] = {}
-    for rule in sorted(rules, key=lambda rule: rule.specificity):
-        for element in matcher.elements(rule):
-            found.setdefault(element, []).extend(rule.declarations)
-    return found
-
-
-def _classes_and_ids(tree: LexborHTMLParser) -> set[str]:
-    classes = " ".join({node.attrs.get("class") or "" for node in tree.css("[class]")})
-    ids = {f"#{node.id}".lower() for node in tree.css("[id]")}
-    return ids | {f".{name}" for name in classes.lower().split()}
+    matcher = _Matcher(tree, chars, allowance)
+    matches = []
+    for selectors, declarations in rules:
+        for selector in _SELECTOR.findall(selectors):
+            if elements := matcher.elements(selector, len(declarations)):
+                with suppress(SelectorSyntaxError):
+                    matches.append((css_specificity(selector), elements, declarations))
+    found: dict[Element, list[Declaration]] = {}
+    for _, elements, declarations in sorted(matches, key=itemgetter(0)):
+        for element in elements:
+            found.setdefault(element, []).extend(declarations)
+    return {element: tuple(declarations) for element, declarations in found.items()}
 
 
 class _Matcher:
     """The library matches each compound. Combinators are followed here, where it can be stopped."""
 
-    def __init__(
-        self,
-        tree: LexborHTMLParser,
-        tags: int,
-        allowance: Allowance,
-        renamed: re.Pattern[str] | None,
-    ) -> None:
-        self._tree, self._tags, self._allowance, self._renamed = tree, tags, allowance, renamed
-        self._compounds: dict[str, list[LexborNode]] = {}
+    def __init__(self, tree: Document, chars: int, allowance: Allowance) -> None:
+        self._tree, self._allowance = tree, allowance
+        self._test_cost = int(cast(float, tree.xpath("count(//*)"))) + chars // _CHARS_PER_TEST
+        self._compounds: dict[str, list[Element]] = {}
+        # Most of a newsletter's rules are for classes that it does not use.
+        classes = set(cast(list[str], tree.xpath("//@class")))
+        self._classes = set(" ".join(classes).lower().split())
 
-    def elements(self, rule: Rule) -> set[int]:
-        found: set[int] = set()
-        for step in rule.steps:
-            nodes = self._compound(step.compound)
-            if not self._spend(len(nodes) * len(rule.declarations) * _STEP_COST):
-                return set()
-            found = {n.mem_id for n in nodes if not found or self._follows(n, step, found)}
-            if not found:
+    def elements(self, selector: str, declarations: int) -> list[Element]:
+        found: list[Element] = []
+        if (start := _FIRST_CLASS.match(selector)) and start[1].lower() not in self._classes:
+            return found
+        for combinator, compound in _STEP.findall(selector):
+            elements = self._compound(compound)
+            if not self._spend(len(elements) * declarations * _STEP_COST):
+                return []
+            if found:
+                earlier = set(found)
+                elements = [e for e in elements if self._follows(e, combinator, earlier)]
+            if not (found := elements):
                 break
         return found
 
-    def _compound(self, compound: str) -> list[LexborNode]:
+    def _compound(self, compound: str) -> list[Element]:
         if compound not in self._compounds:
             self._compounds[compound] = []
-            cost = self._tags * (
-                1 + compound.count("[") + compound.lower().count("-of-") * self._tags
-            )
-            cost += _CALL_COST + compound.lower().count("nth-") * self._tags**2
+            tests = sum(map(compound.count, ".#[:,")) or 1
             is_tame = len(compound) <= MAX_COMPOUND_CHARS and _TAME.fullmatch(compound)
-            if is_tame and self._spend(cost):
-                query = self._renamed.sub(r"\g<0>-", compound) if self._renamed else compound
-                with suppress(SelectolaxError, UnicodeError):  # an escape can name a surrogate
-                    self._compounds[compound] = self._tree.css(query)
+            if is_tame and self._spend(_CALL_COST + tests * self._test_cost):
+                with suppress(SelectorSyntaxError):
+                    self._compounds[compound] = self._tree.select(compound)
         return self._compounds[compound]
 
-    def _follows(self, node: LexborNode, step: Step, earlier: set[int]) -> bool:
-        other: LexborNode | None = node
-        while other is not None and self._spend(_STEP_COST):
-            other = other.parent if step.combinator in " >" else other.prev
-            if other is not None and other.is_element_node:
-                if other.mem_id in earlier:
-                    return True
-                if step.combinator in ">+":
-                    break
+    def _follows(self, element: Element, combinator: str, earlier: set[Element]) -> bool:
+        is_adjacent = combinator in (">", "+")
+        for other in element.previous_siblings if combinator in ("+", "~") else element.ancestors:
+            if not self._spend(_STEP_COST):
+                return False
+            if other in earlier:
+                return True
+            if is_adjacent and type(other) is Element:
+                return False
         return False
 
     def _spend(self, cost: int) -> bool:

@@ -89,7 +89,8 @@ def attribute_colour(value: str) -> str:
     return "#" + "".join(digits[n * third : (n + 1) * third][:2].rjust(2, "0") for n in range(3))
 
 
-def _tokens(value: str) -> list[Token]:
+@lru_cache(maxsize=256)
+def _tokens(value: str) -> Sequence[Token]:
     # Brackets are what nests, and the library writes them out by recursion.
     if sum(map(value.count, "([{")) > 30:
         return []

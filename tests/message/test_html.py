@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mailfilter.message.html import MAX_COPIES_TIMES_LENGTH
 from mailfilter.message.page import MAX_TAGS
 from tests.message.letters import html
 
@@ -67,6 +68,10 @@ def test_ordinary_layout_hides_nothing(layout):
         "display:/* x */none",
         r"d\69splay:n\6f ne",
         "font-family:'a;b';display:none",
+        "font-family:'a\n;display:none",
+        "cursor:url(a'b);display:none",
+        "cursor:url(/*[{);display:none",
+        "DISPLAY:NONE ! IMPORTANT;display:block",
         "opacity:3%",
         "filter:opacity(0)",
         "transform:scale(0)",
@@ -98,6 +103,15 @@ def test_styles_that_hide(style):
         "@media (min-width:1px){.a{display:none}}",
         "@media not print{.a{display:none}}",
         "@supports (display:block){.a{display:none}}",
+        "@media /* @ * */ screen{@supports (top:0){.z{top:0} .a{display:none}}}",
+        "@media screen{.z{top:0}; .y{top:0} .a{display:none}}",
+        "@media screen{.a{display:none}} @media print{@media all{.z{top:0}} .a{display:inline}}",
+        "<!-- @import 'x'; .a{display:none} --> <!-- .z{top:0}",
+        ".a{--x:{};display:none}",
+        "i/* b */.a{display:none}",
+        "p::after, :is(.y, .a){display:none}",
+        "p ~ div>i{display:none}",
+        "div i.a{display:none} i.a{display:inline} :where(#n){display:inline}",
         "body > div i.a{display:none}",
         "p + div, .z{display:none}",
         "[title=t]{display:none}",
@@ -126,6 +140,10 @@ def test_sheets_that_hide(sheet):
         "shown" + "<small>" * 12 + "padding",
         "<details><summary>shown</summary>padding</details>",
         "sh<span hidden>padding</span>own",
+        '<div style="color:#fff"><a name=x>padding</a></div>shown',
+        "<body link=white><a href=x>padding</a>shown",
+        "shown<p><font color=white><p>padding" + f"<br title={'x' * 30}>" * 900,
+        "shown<div hidden>" + "<div>" * 600 + "padding",
         "<style>a{color:#fff}</style>shown<a href=x>padding</a>" + f"<br title={'x' * 30}>" * 900,
     ],
     ids=lambda source: source[:40],
@@ -154,8 +172,13 @@ def test_what_is_inherited_hides(source):
         '<style>p{display:none}</style><p style="display:block">news',
         "<style>/* p{display:none} */ p:hover, p::after, div p{display:none}</style><p>news",
         "<style>@media (prefers-color-scheme:dark){p{color:#fff}}</style><p>news",
+        "<style>@media print{@media all{i{top:0}} p{display:none}}</style><p>news",
+        "<style>i + p, div > p, p > {display:none}</style><div><u><i></i><b></b><p>news",
+        '<p style="display:none \'\n">news',
+        '<div style="font-size:0">' + "<div>" * 600 + '<p style="font-size:14px">news',
         "<style media=print>p{display:none}</style><p>news",
     ],
+    ids=lambda source: source[:60],
 )
 def test_what_a_reader_can_read_is_text(source):
     assert html(source).text == "news"
@@ -189,6 +212,26 @@ def test_a_new_host_is_kept_after_many_links():
     links = ["http://a.example/"] * 90 + ["mailto:x@c.example", "c.html", "HTTP://B.example:80"]
     digest = html("".join(f'<a href="{link}">x</a>' for link in links))
     assert digest.link_hosts == ["a.example", "b.example"]
+
+
+def test_a_known_host_may_still_wrap_a_new_one_after_many_links():
+    links = ["http://a.example/"] * 90 + ["http://a.example/?u=http://b.example/"]
+    digest = html("".join(f'<a href="{link}">x</a>' for link in links))
+    assert digest.link_hosts == ["a.example", "b.example"]
+
+
+def test_links_that_are_not_displayed_come_last():
+    digest = html(
+        '<p hidden><img src="//c.example"></p><meta http-equiv=Refresh content="0;url=//a.example">'
+        '<a href="//b.example">x</a>'
+    )
+    assert digest.link_hosts == ["a.example", "b.example", "c.example"]
+
+
+def test_a_long_unclosed_tag_is_copied_only_so_often_and_no_text_is_lost():
+    digest = html(f"<p><a href=//a.example/{'x' * 100_000}>" + "<p>word" * 1000)
+    assert digest.text.split() == ["word"] * 1000
+    assert 1 < digest.measure("links") <= 1 + MAX_COPIES_TIMES_LENGTH // 100_000
 
 
 _CSS = [
