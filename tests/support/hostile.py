@@ -53,6 +53,18 @@ HOSTILE = {
         + b"".join(b'<b style="%d%s">' % (n, b"x" * 1000) for n in range(240))
         + b"<p>x" * 250
     ),
+    "reopened classes": lambda: _styled(
+        _numbered(b"[z%d],", 2000) + b"b{top:0}",
+        b"<p><b class='"
+        + b"a " * 50_000
+        + b"' "
+        + _numbered(b"a%x ", 20_000)
+        + b">"
+        + b"<p>x" * 4900,
+    ),
+    "reopened in many parts": lambda: _parts(
+        b"Content-Type: text/html\n\n<p>" + _numbered(b"<b a=%d>", 250) + b"<p>x" * 249, 10
+    ),
     "50,000 attributes": lambda: (
         _HTML + b"<p " + b" ".join(b"a%x" % n for n in range(50_000)) + b">"
     ),
@@ -121,6 +133,10 @@ HOSTILE = {
     ),
     "counted siblings": lambda: _styled(
         _numbered(b"p:nth-last-child(%d){top:0}", 5000), b"<p>x" * 4900
+    ),
+    "selectors that climb": lambda: _styled(
+        _numbered(b"[z%d] p,", 2000) + _numbered(b"p:lang(x%d),", 2000) + b"b{top:0}",
+        b"<div " + _numbered(b"a%x ", 30_000) + b">" + b"<p>x" * 4900,
     ),
     "nested CSS": lambda: _styled(
         b"@media all{" * 5000 + b"}" * 5000 + b"p" + b"[" * 9000 + b"]" * 9000 + b"{top:0}",
