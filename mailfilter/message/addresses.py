@@ -52,7 +52,7 @@ def author(value: str, charset: str = "") -> Mailbox:
     """The first mailbox of a From header as it was sent. With no address, all of it is the name."""
     text = " ".join(unencoded_text(value[:MAX_LIST_CHARS], charset).split())
     name, address = next(iter(mailboxes(text)), Mailbox(text, ""))
-    return Mailbox(" ".join(decode_words(name).split()), address)
+    return Mailbox(decode_words(name), address)
 
 
 def _is_name_of(address: str, following: str, value: str) -> bool:

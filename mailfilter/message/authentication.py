@@ -8,6 +8,7 @@ user's mail agrees on, and `authenticate` believes only headers that fit those.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
+from functools import lru_cache
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
 from mailfilter.message.domains import organisation
@@ -64,7 +65,7 @@ class Findings(NamedTuple):
 
 def claim(digest: "Digest") -> str:
     """A short key to tally. A message with no results makes one too, and must be counted."""
-    route = _Route(digest)
+    route = _route(digest.trace, digest.authentication_results)
     if route.reports:
         name, place = organisation(route.reports[0].server), route.place(route.reports[0])
         # Some servers append their results. Anything else that far down is an earlier server's.
@@ -110,7 +111,7 @@ def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Fi
     """
     if not (servers or digest.authentication_results or "results " in digest.trace):
         return Findings()
-    route = _Route(digest)
+    route = _route(digest.trace, digest.authentication_results)
     if trusted := route.servers_among(servers):
         named = [r for r in route.reports if organisation(r.server) in trusted]
         credible = [r for r in named if route.fits(r, trusted[organisation(r.server)])]
@@ -135,13 +136,11 @@ def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Fi
 
 
 class _Route:
-    def __init__(self, digest: "Digest") -> None:
+    def __init__(self, trace: str, topmost: str) -> None:
         # Release 0.1 kept only the topmost header, and not where it stood.
-        self._is_placed = bool(digest.trace) or not digest.authentication_results
-        topmost = [("authentication-results", digest.authentication_results)]
-        self._hops, self.reports = read_trace(
-            digest.trace if self._is_placed else write_trace(topmost)
-        )
+        if topmost and not trace:
+            trace = write_trace([("authentication-results", topmost)])
+        self._hops, self.reports = read_trace(trace)
         outside = (number for number, hop in enumerate(self._hops) if hop.is_from_outside)
         self._border = next(outside, None)
         self.receiver = "" if self._border is None else _owner(self._hops[self._border])
@@ -168,6 +167,10 @@ class _Route:
         own = [server for server in known if server.receiver == self.receiver]
         own = own or [server for server in known if not (server.receiver and self.receiver)]
         return {server.name: server.lowest for server in sorted(own)}
+
+
+# The features, the rules and the store each ask about a message, at most a few batches apart.
+_route: Final = lru_cache(maxsize=128)(_Route)
 
 
 def _by_receiver(tally: Mapping[str, int]) -> Counter[str]:

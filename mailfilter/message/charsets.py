@@ -48,7 +48,7 @@ def to_text(data: bytes, label: str = "") -> str:
 
 def header_text(value: str, label: str = "") -> str:
     """`value` has a character for each byte. `label` is the charset of the message's body."""
-    return " ".join(decode_words(unencoded_text(value, label)).split())
+    return decode_words(unencoded_text(value, label))
 
 
 def unencoded_text(value: str, label: str = "") -> str:
@@ -63,7 +63,9 @@ def unencoded_text(value: str, label: str = "") -> str:
 
 
 def decode_words(text: str) -> str:
-    return _ENCODED_RUN.sub(_decode_run, " ".join(text.split())) if "=?" in text else text
+    """With one space for each stretch of blank space."""
+    text = " ".join(text.split())
+    return " ".join(_ENCODED_RUN.sub(_decode_run, text).split()) if "=?" in text else text
 
 
 def _decode_run(words: re.Match[str]) -> str:

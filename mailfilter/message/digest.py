@@ -70,8 +70,7 @@ class Digest(NamedTuple):
         return [rest.partition("\n")[0] for rest in f"\n{self.headers}".split(f"\n{name} ")[1:]]
 
     def first_header(self, name: str) -> str:
-        start = f"\n{self.headers}".find(f"\n{name} ")
-        return self.headers[start + len(name) + 1 :].partition("\n")[0] if start >= 0 else ""
+        return f"\n{self.headers}".partition(f"\n{name} ")[2].partition("\n")[0]
 
     def measure(self, name: str) -> int:
         return int(self.measures.partition(f"{name}=")[2].partition(" ")[0] or 0)

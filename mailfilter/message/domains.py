@@ -1,12 +1,16 @@
 """Who a domain belongs to, by the Public Suffix List."""
 
+import re
+from collections import defaultdict
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
 MAX_DOMAIN_CHARS: Final = 255
+_RULE: Final = re.compile(r"\n(?!//)(\S++)")
 # The largest providers of mailboxes. Many have a domain in each country.
 _OPEN_LABELS: Final = frozenset(
     "126 163 aol fastmail free gmail gmx googlemail hey hotmail icloud laposte libero live mac mail"
@@ -42,17 +46,29 @@ def label_of(organisation: str) -> str:
 def _organisation(domain: str) -> str:
     labels = domain.lower().strip(".").split(".")
     if len(labels) > 2 and not labels[-1].isdigit():
-        registered = _suffixes().privatesuffix(".".join(map(_in_unicode, labels)))
+        name = ".".join(map(_in_unicode, labels)).lower()
+        registered = _suffixes(name.rstrip(".").rpartition(".")[2]).privatesuffix(name)
         labels = labels[-1 - registered.count(".") :] if registered else labels
     return ".".join(map(_in_ascii, labels))
 
 
-@cache
-def _suffixes() -> "PublicSuffixList":
+@lru_cache(maxsize=512)
+def _suffixes(top_level: str) -> "PublicSuffixList":
+    """Only those under one top-level domain, since a command may have just one message to judge."""
     from publicsuffixlist import PublicSuffixList
 
     # Encoding every rule would take most of the time to load them.
-    return PublicSuffixList(accept_encoded_idn=False)
+    return PublicSuffixList(_rules().get(top_level, ()), accept_encoded_idn=False)
+
+
+@cache
+def _rules() -> dict[str, list[str]]:
+    from publicsuffixlist import PSLFILE
+
+    rules = defaultdict(list)
+    for rule in _RULE.findall(Path(PSLFILE).read_text("utf-8")):
+        rules[rule.rpartition(".")[2]].append(rule)
+    return rules
 
 
 def _in_unicode(label: str) -> str:

@@ -18,7 +18,8 @@ _BODY_BYTES: Final = 256 * 1024
 _PARTS: Final = 100
 
 _PREAMBLE: Final = re.compile(rb"(?:\xef\xbb\xbf)?\n*(?:>?From (?!\s*:)[^\n]*\n)?")
-_QUOTED_FROM: Final = re.compile(rb"\n>+From ")
+_QUOTED_FROM: Final = re.compile(rb"\n>>*+From ")
+_DASHED_LINE: Final = re.compile(rb"\n--")
 _CONTENT_TYPE: Final = re.compile(rb"content-type", re.I)
 _ADDRESS: Final = re.compile(r"[^\s<>,;:\"()@]{1,64}@[^\s<>,;:\"()@]+")
 _SUBJECT_TAGS: Final = re.compile(
@@ -29,6 +30,13 @@ _NOISE: Final = re.compile(
     rb"|list-(?:post|help|subscribe|archive)"
     rb"|x-(?:google-|gm-|ms-|microsoft-|received|forwarded-enc|original-date|provags|face"
     rb"|beenthere|mailman|mailing-list))[^\n]*(?:\n[ \t][^\n]*)*"
+)
+_VALUE: Final = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
+# The headers that count, without those between them, which the parser would spend most of its time
+# on. All stays from the first malformed line on, since the parser may take that for the body.
+_COUNTED: Final = re.compile(
+    rb"(?:\n(?!(?i:message-id|from|date|subject|content-))[!-9;-~]++:%b)*+"
+    rb"((?:\A|\n)[!-9;-~]++:%b|(?s:.*))" % (_VALUE, _VALUE)
 )
 
 
@@ -60,15 +68,14 @@ def _split(raw: bytes) -> tuple[bytes, bytes]:
         data = data.replace(b"\r", b"" if b"\n" in data else b"\n")
     preamble = _PREAMBLE.match(data)
     head, _, body = data[preamble.end() if preamble else 0 :].partition(b"\n\n")
-    if b">From " in body:
-        body = _QUOTED_FROM.sub(b"\nFrom ", body)
+    body = _QUOTED_FROM.sub(b"\nFrom ", body)
     head = head.replace(b"\xef\xbb\xbf", b"", 1)
     head = _whole_lines(_NOISE.sub(b"", b"\n" + head), _HEADER_BYTES)
     body = _whole_lines(body, _BODY_BYTES)
-    if body.count(b"\n--") > _PARTS:
+    if next(islice(_DASHED_LINE.finditer(body), _PARTS, None), None):
         surplus = next(islice(_CONTENT_TYPE.finditer(body), _PARTS, None), None)
         body = body[: surplus.start()] if surplus else body
-    return head.strip(), body.rstrip()
+    return b"".join(_COUNTED.findall(head.strip())), body.rstrip()
 
 
 def _whole_lines(data: bytes, limit: int) -> bytes:

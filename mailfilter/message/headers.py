@@ -45,23 +45,28 @@ def only_kept(lines: str) -> str:
     return "\n".join([line for line in lines.split("\n") if line.partition(" ")[0] in _KEPT])
 
 
-def header_lines(message: Part) -> str:
+def header_lines(message: Part, charset: str) -> str:
     """A `name value` line for each, with those of one name together."""
     values: dict[str, list[str]] = {}
     for number, (name, value) in enumerate(message.headers):
         if name in _ESSENTIAL or (number < MAX_HEADERS and name in _KEPT):
             values.setdefault(name, []).append(value)
-    charset = message.charset
     lines = [
-        (name, _line(name, value, charset), repeat)
+        f"{name} {header_text(value[:ADDRESS_LIST_CHARS], charset)[:limit]}"
         for name, repeats in values.items()
-        for repeat, value in enumerate(repeats[:HEADER_REPEATS])
+        for limit in [ADDRESS_LIST_CHARS if name in _ADDRESS_LISTS else HEADER_VALUE_CHARS]
+        for value in repeats[:HEADER_REPEATS]
     ]
-    if sum(len(line) + 1 for _, line, _ in lines) > HEADERS_CHARS:
-        lines.sort(key=lambda item: item[0] not in _ESSENTIAL or item[2] > 0)
-    return "\n".join([line for _, line, _ in lines])[:HEADERS_CHARS]
+    joined = "\n".join(lines)
+    return joined if len(joined) < HEADERS_CHARS else _essential_first(lines)[:HEADERS_CHARS]
 
 
-def _line(name: str, value: str, charset: str) -> str:
-    limit = ADDRESS_LIST_CHARS if name in _ADDRESS_LISTS else HEADER_VALUE_CHARS
-    return f"{name} {header_text(value[:ADDRESS_LIST_CHARS], charset)[:limit]}"
+def _essential_first(lines: list[str]) -> str:
+    essential: dict[str, str] = {}
+    others = []
+    for line in lines:
+        if (name := line.partition(" ")[0]) in _ESSENTIAL and name not in essential:
+            essential[name] = line
+        else:
+            others.append(line)
+    return "\n".join([*essential.values(), *others])

@@ -1,21 +1,25 @@
-"""A message as a tree of decoded parts, by Python's own parser.
+"""A message as a tree of decoded parts.
 
 Contract: any bytes give a tree, in bounded time. What is nested too deeply is read as plain text.
+
+No library does this both quickly and as mail programs do. Python's parser takes each line through
+several calls, which is most of the time that a verdict may take. fast-mail-parser refuses sloppy
+base64 and gives no part's bytes undecoded, loses the order of headers, and guesses their charset.
 """
 
 import re
-from contextlib import suppress
-from email.feedparser import FeedParser
-from email.message import Message
-from email.utils import unquote
-from typing import Any, Final, NamedTuple
+from functools import cached_property
+from typing import Final, NamedTuple
 
-from mailfilter.message.charsets import header_text, to_text
-from mailfilter.message.framing import frame
-from mailfilter.message.transfer import from_base64, from_quoted_printable
+from mailfilter.message.charsets import header_text
+from mailfilter.message.framing import Frame, frame
+from mailfilter.message.multipart import Span, head_of, paragraphs_within, parts_within
+from mailfilter.message.parameters import read_parameters
+from mailfilter.message.transfer import decoded
 
+MIN_DEPTH: Final = 2
 MAX_DEPTH: Final = 100
-# The parser tests each line against the boundary of every level around it.
+# Long messages are opened less deeply. Identities depend on it.
 MAX_LINES_TIMES_DEPTH: Final = 1_000_000
 # Each attached message is parsed anew, so each level costs as much as the whole.
 MAX_MESSAGE_DEPTH: Final = 8
@@ -41,10 +45,7 @@ _BY_EXTENSION: Final = {
     "svg": "image/svg+xml",
 }
 _TYPE: Final = re.compile(r"[\s\"']*+(?:\([^()]*+\)\s*+)?([\w.+-]++)\s*+/\s*+([\w.+-]++)[\"']?")
-# A quoted string, or the place of a forgotten semicolon, or a comment after a value.
-_LOOSE_JOINT: Final = re.compile(
-    r"(\"[^\"]*+\")|(?<![;=\s])\s++(?:\([^()]*+\)|(?=(?i:boundary|charset|name)\s*=)|(?<=\n[ \t]))"
-)
+_HEADER: Final = re.compile(r"\n([!-9;-~]++):[ \t]*+([^\n]*+(?:\n[ \t][^\n]*+)*+)")
 _WORD: Final = re.compile(r"[\w-]+")
 
 
@@ -57,6 +58,8 @@ class Part(NamedTuple):
     is_attachment: bool
     headers: list[tuple[str, str]]
     """In order, with names in lower case and a character for each byte of a value."""
+    topmost: dict[str, str]
+    """The first header of each name."""
     content: bytes
     """Without its transfer encoding."""
     children: list["Part"]
@@ -68,7 +71,7 @@ class Part(NamedTuple):
     """Of a whole message: the bytes of its body that were read."""
 
     def header(self, name: str) -> str:
-        return next((value for key, value in self.headers if key == name), "")
+        return self.topmost.get(name, "")
 
     def walk(self) -> list["Part"]:
         parts = [self]
@@ -77,13 +80,15 @@ class Part(NamedTuple):
         return parts
 
     def leaves(self) -> list["Part"]:
-        return [part for part in self.walk() if not part.children]
+        return [leaf for child in self.children for leaf in child.leaves()] or [self]
 
     @property
     def charset(self) -> str:
         """Its own, or else the first that a part of it names."""
-        labels = (part.parameters.get("charset", "") for part in self.walk())
-        return next(filter(None, labels), "").lower()
+        label = self.parameters.get("charset", "").lower()
+        for child in self.children:
+            label = label or child.charset
+        return label
 
 
 def read_mime(raw: bytes, *, verbatim: bool = False) -> Part:
@@ -91,116 +96,106 @@ def read_mime(raw: bytes, *, verbatim: bool = False) -> Part:
     return _Reader(verbatim).message(raw, 0)
 
 
-class _Entity(Message):
-    """What the parser builds. It opens only multiparts, and only to a depth."""
+class _Message:
+    """`depth` is how many others it is attached within."""
 
-    levels_left = MAX_DEPTH
-    declared = ""
-    parameters: dict[str, str] = {}  # noqa: RUF012 (replaced, never changed)
+    def __init__(self, framed: Frame, depth: int) -> None:
+        self.head, self.body, self.is_cut = framed
+        self.depth = depth
 
-    def attach(self, payload: Any) -> None:
-        payload.levels_left = self.levels_left - 1
-        super().attach(payload)
+    @cached_property
+    def further_levels(self) -> int:
+        lines = self.body.count(b"\n") or 1
+        return min(MAX_DEPTH, MAX_LINES_TIMES_DEPTH // lines) >> self.depth
 
-    def set_raw(self, name: str, value: str) -> None:
-        name = name.lower()
-        if name == "content-type":
-            self._declare(value[:CONTENT_HEADER_CHARS])
-        elif name == "content-transfer-encoding":
-            value = word[0].lower() if (word := _WORD.search(value)) else ""
-        super().set_raw(name, value)
-
-    def _declare(self, value: str) -> None:
-        """Of several types the richest counts, or else a second header could hide the text."""
-        if found := _TYPE.match(value):
-            declared = f"{found[1]}/{found[2]}".lower()
-            if _richness(declared) > _richness(self.declared):
-                self.declared, self.parameters = declared, _parameters(value[found.end() :])
-
-    def get_content_type(self) -> str:
-        return self.declared or self.get_default_type()
-
-    def get_content_maintype(self) -> str:
-        opens = self.levels_left > 0 and self.declared.startswith("multipart/")
-        return "multipart" if opens else "application"
-
-    def get_boundary(self, failobj: Any = None) -> Any:
-        return self.parameters.get("boundary") or failobj
+    def opens(self, level: int) -> bool:
+        return level < MIN_DEPTH or level < MIN_DEPTH + self.further_levels
 
 
 class _Reader:
     def __init__(self, verbatim: bool) -> None:
         self._verbatim = verbatim
-        self._messages_left = 0 if verbatim else MAX_ATTACHED_MESSAGES
+        self._messages_left = MAX_ATTACHED_MESSAGES
         self._lines_left = MAX_ATTACHED_LINES
 
     def message(self, raw: bytes, depth: int) -> Part:
-        head, body, is_cut = frame(raw, verbatim_body=self._verbatim)
-        text = body.decode("latin-1")
-        if b"multipart" in head.lower():
-            levels = min(MAX_DEPTH, MAX_LINES_TIMES_DEPTH // (text.count("\n") + 1)) >> depth
-            entity = _parse(f"{head.decode('latin-1')}\n\n{text}".removeprefix("\n"), levels + 2)
-        else:
-            # There is nothing to find in this body, and the parser is slow to pass over lines.
-            entity = _parse(head.decode("latin-1") + "\n\n", 0)
-            entity.set_payload(text)
-        return self._part(entity, depth)._replace(is_cut=is_cut, size=len(body))
+        whole = _Message(frame(raw, verbatim_body=self._verbatim), depth)
+        return self._part(whole, whole.head, (0, len(whole.body)), [], _PLAIN, 0)
 
-    def _part(self, entity: _Entity, depth: int) -> Part:
-        headers = list(entity.raw_items())
-        first = dict(reversed(headers))
-        disposition = first.get("content-disposition", "")[:CONTENT_HEADER_CHARS]
-        name = _parameters(disposition).get("filename") or entity.parameters.get("name", "")
-        filename = header_text(name)
-        declared = entity.get_content_type()
-        defects = [type(defect).__name__.removesuffix("Defect") for defect in entity.defects]
-        payload: Any = entity.get_payload()
-        if entity.is_multipart():
-            kind, content = declared, b""
-            children = [self._part(child, depth) for child in payload]
-        else:
-            kind, children = _opens_as(declared, filename), []
-            content = _content(entity, payload, first.get("content-transfer-encoding", ""))
+    def _part(
+        self, whole: _Message, head: bytes, span: Span, defects: list[str], default: str, level: int
+    ) -> Part:
+        headers, declared, parameters = _read_headers(head)
+        if head.startswith((b"\n ", b"\n\t")):
+            defects.append("FirstHeaderLineIsContinuation")
+        topmost, declared = dict(reversed(headers)), declared or default
+        disposition = topmost.get("content-disposition", "")[:CONTENT_HEADER_CHARS]
+        name = read_parameters(disposition).get("filename") or parameters.get("name")
+        filename = header_text(name) if name else ""
+        encoding = topmost.get("content-transfer-encoding", "8bit")
+
+        spans: list[Span] = []
+        if declared.startswith("multipart/") and whole.opens(level):
+            spans, span, faults = _split(whole, span, parameters.get("boundary", ""), encoding)
+            defects += faults if spans or level else [*faults, "MultipartInvariantViolation"]
+        elif declared == "message/delivery-status" and b"multipart" in whole.head.lower():
+            spans = paragraphs_within(span, whole.body)
+        default = MESSAGE if declared == "multipart/digest" else _PLAIN
+        children = [self._part(whole, *head_of(s, whole.body), default, level + 1) for s in spans]
+
+        kind = declared if children else _opens_as(declared, filename)
+        content = b"" if children else decoded(whole.body[span[0] + 1 : span[1]], encoding)
         if kind == MESSAGE and not self._verbatim:
             self._messages_left -= 1
             self._lines_left -= content.count(b"\n")
-            if depth < MAX_MESSAGE_DEPTH and min(self._messages_left, self._lines_left) >= 0:
-                children = [self.message(content, depth + 1)]
+            if whole.depth < MAX_MESSAGE_DEPTH and min(self._messages_left, self._lines_left) >= 0:
+                children = [self.message(content, whole.depth + 1)]
             else:
                 kind = _PLAIN
-        attached = bool(filename) or disposition.lstrip().lower().startswith("attachment")
         return Part(
             kind,
             declared,
-            entity.parameters,
+            parameters,
             filename,
-            attached,
+            bool(filename) or disposition.lstrip().lower().startswith("attachment"),
             headers,
+            topmost,
             content,
             children,
             defects,
+            whole.is_cut and not level,
+            0 if level else max(len(whole.body) - 1, 0),
         )
 
 
-def _parse(text: str, levels: int) -> _Entity:
-    def make() -> _Entity:
-        entity = _Entity()
-        entity.levels_left = levels
-        return entity
+def _read_headers(head: bytes) -> tuple[list[tuple[str, str]], str, dict[str, str]]:
+    """All headers, and the type with its parameters."""
+    headers, declared, rest = [], "", ""
+    for name, value in _HEADER.findall(head.decode("latin-1")):
+        name = name.lower()
+        if name == "content-transfer-encoding":
+            value = word[0].lower() if (word := _WORD.search(value)) else ""
+        elif name == "content-type" and (found := _TYPE.match(value, 0, CONTENT_HEADER_CHARS)):
+            kind = f"{found[1]}/{found[2]}".lower()
+            # Of several types the richest counts, or else a second header could hide the text.
+            if not declared or _richness(kind) > _richness(declared):
+                declared, rest = kind, value[found.end() : CONTENT_HEADER_CHARS]
+        headers.append((name, value))
+    return headers, declared, read_parameters(rest)
 
-    parser: FeedParser[_Entity] = FeedParser(make)
-    parser.feed(text)
-    return parser.close()
 
-
-def _content(entity: _Entity, payload: str, encoding: str) -> bytes:
-    data = payload.encode("latin-1")
-    if encoding == "base64":
-        return from_base64(data)
-    if encoding == "quoted-printable":
-        return from_quoted_printable(data)
-    decoded = entity.get_payload(decode=True) if "uue" in encoding else data
-    return decoded if isinstance(decoded, bytes) else data
+def _split(
+    whole: _Message, span: Span, boundary: str, encoding: str
+) -> tuple[list[Span], Span, list[str]]:
+    """A multipart's parts, what is read in their place if there are none, and its defects."""
+    if not boundary:
+        return [], span, ["NoBoundaryInMultipart"]
+    is_unencoded = encoding in ("7bit", "8bit", "binary")
+    defects = [] if is_unencoded else ["InvalidMultipartContentTransferEncoding"]
+    parts, end = parts_within(span, whole.body, boundary.encode("latin-1"))
+    if not parts or end == span[1]:
+        defects.append("CloseBoundaryNotFound" if parts else "StartBoundaryNotFound")
+    return parts, (span[0], end), defects
 
 
 def _opens_as(declared: str, filename: str) -> str:
@@ -213,22 +208,4 @@ def _opens_as(declared: str, filename: str) -> str:
 
 
 def _richness(declared: str) -> int:
-    return 3 if declared.startswith("multipart/") else 2 if "html" in declared else bool(declared)
-
-
-def _parameters(text: str) -> dict[str, str]:
-    """Values have a character for each byte, like headers."""
-    if "=" not in text:
-        return {}
-    holder = Message()
-    holder["content-type"] = "x;" + _LOOSE_JOINT.sub(lambda found: found[1] or ";", text)
-    parameters: dict[str, str] = {}
-    # The library trips over contradictory continuations (RFC 2231).
-    with suppress(TypeError, ValueError):
-        for name, value in holder.get_params(unquote=False) or []:
-            if isinstance(value, tuple):
-                label, _, data = value
-                value = to_text(unquote(data).encode("latin-1", "replace"), label or "")
-                value = value.encode().decode("latin-1")
-            parameters.setdefault(name.lower(), unquote(value).strip('"').rstrip(" \t"))
-    return parameters
+    return 2 if declared.startswith("multipart/") else "html" in declared

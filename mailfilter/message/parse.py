@@ -29,7 +29,7 @@ RAW_HEADER_CHARS: Final = 4000
 def parse(raw: bytes) -> Digest:
     message = read_mime(raw)
     charset = message.charset
-    headers = dict(reversed(message.headers))
+    headers = message.topmost
 
     def first(name: str) -> str:
         return header_text(headers.get(name, "")[:RAW_HEADER_CHARS], charset)
@@ -38,14 +38,14 @@ def parse(raw: bytes) -> Digest:
     reply_to = author(headers["reply-to"], charset).address if "reply-to" in headers else ""
     page = read_body(message)
     text = collapsed(page.text.replace("\0", ""))
-    recipients = sum(value.count("@") for name, value in message.headers if name in ("to", "cc"))
-    hops = sum(name == "received" for name, _ in message.headers)
+    recipients = sum([value.count("@") for name, value in message.headers if name in ("to", "cc")])
+    hops = [name for name, _ in message.headers].count("received")
     digest = Digest(
         identity=identify(raw, message),
         message_id=first("message-id")[:HEADER_VALUE_CHARS],
         sender=sender.address[-HEADER_VALUE_CHARS:],
         subject=without_spam_tags(first("subject"))[:HEADER_VALUE_CHARS],
-        headers=header_lines(message),
+        headers=header_lines(message, charset),
         text=excerpt(text),
         hidden=collapsed(page.hidden.lstrip()[: 4 * HIDDEN_CHARS])[:HIDDEN_CHARS],
         links=_lines(kept_links(page.links)),

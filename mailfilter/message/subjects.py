@@ -10,7 +10,8 @@ _VERDICT: Final = (
 _TAG: Final = rf"(?:\*++ ?{_VERDICT} ?\*++|[\[{{(]\**+ ?{_VERDICT} ?\**+[\]}})]|spam:)\s*+"
 # Re:, Fwd:, AW:, Re[2]: and their kin in any language, or a list's [name].
 _PREFIX: Final = r"(?:\w{1,12}+\.?(?:\[\d++\]|\(\d++\)|\^\d++)? ?[:：]|\[[^\[\]]{1,40}+\])\s*+"
-_LEADING: Final = re.compile(f"{_TAG}|({_PREFIX})", re.I)
+# Slow to compile, and few subjects need it.
+_LEADING: Final = f"(?i){_TAG}|({_PREFIX})"
 
 
 def without_spam_tags(subject: str) -> str:
@@ -18,6 +19,6 @@ def without_spam_tags(subject: str) -> str:
     if "spam" not in lower and "junk" not in lower:
         return subject
     kept, position = "", 0
-    while leading := _LEADING.match(subject, position):
+    while leading := re.compile(_LEADING).match(subject, position):
         kept, position = kept + (leading[1] or ""), leading.end()
     return (kept + subject[position:]).rstrip()

@@ -15,7 +15,7 @@ UNNAMED_SERVER: Final = "outlook.com"
 # After the receiver in a Received line that the milter wrote, since it is not shown the real one.
 BY_MILTER: Final = "(milter)"
 
-_RECEIVER: Final = re.compile(r"(?<!\S)(?<!from )by\s++([\w.-]++)")
+_RECEIVER: Final = re.compile(r"by(?<!\Sby)(?<!from by)\s++([\w.-]++)")
 _IP_ADDRESS: Final = re.compile(
     r"[\[(\s](?:ipv6:)?(\d{1,3}+(?:\.\d{1,3}+){3}+|[0-9a-f]{0,4}+(?::[0-9a-f.]*+){2,7}+)[\])\s:]"
 )
@@ -104,7 +104,7 @@ def _report(value: str, hops_above: int) -> Report:
     if "=" in first:
         return Report(UNNAMED_SERVER, list(_results([first, *rest])), hops_above)
     # A version may follow the name, and some servers add a queue id after a slash.
-    return Report(re.split("[ /]", first, maxsplit=1)[0], list(_results(rest)), hops_above)
+    return Report(first.partition(" ")[0].partition("/")[0], list(_results(rest)), hops_above)
 
 
 def _results(clauses: Iterable[str]) -> Iterator[Result]:

@@ -1,6 +1,7 @@
 """Who a message says that it is from, and whether its parts agree on that. Pure."""
 
 import re
+from collections import Counter
 from typing import Final, Literal, NamedTuple
 
 from mailfilter.message.authentication import Findings
@@ -53,10 +54,6 @@ def traits_of(digest: Digest, findings: Findings) -> Traits:
     def owner(*domains: str) -> Owner:
         return "none" if not domains else "own" if own in map(organisation, domains) else "other"
 
-    linked = filter(None, map(host_of, digest.links.split("\n")))
-    hosts = [host for host in linked if not f".{host}".endswith(_MAILING_SERVICES)]
-    own_links = sum(host == own or host.endswith(f".{own}") for host in hosts)
-    links: Owner = "own" if own_links >= _SHARE_OF_OWN_LINKS * len(hosts) else "other"
     return Traits(
         own,
         findings.overall,
@@ -65,7 +62,19 @@ def traits_of(digest: Digest, findings: Findings) -> Traits:
         owner(*_DOMAIN.findall(digest.first_header("return-path"))[:1]),
         owner(*_DOMAIN.findall(digest.reply_to)),
         owner(*_DOMAIN.findall(digest.message_id)[:1]),
-        links if hosts else "none",
+        _owner_of_links(digest.links, own),
         bool(digest.first_header("list-unsubscribe") or digest.first_header("list-id")),
         is_open_to_all(digest.sender_domain),
     )
+
+
+def _owner_of_links(links: str, own: str) -> Owner:
+    telling = own_links = 0
+    # Dozens of links lead to a few hosts.
+    for start, count in Counter([link.partition("/")[0] for link in links.split("\n")]).items():
+        if (host := host_of(start)) and not f".{host}".endswith(_MAILING_SERVICES):
+            telling += count
+            own_links += count * f".{host}".endswith(f".{own}")
+    if not telling:
+        return "none"
+    return "own" if own_links >= _SHARE_OF_OWN_LINKS * telling else "other"

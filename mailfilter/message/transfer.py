@@ -1,31 +1,47 @@
-"""Undo base64 and quoted-printable as mail programs do: whatever is there, and never an error."""
+"""Undo transfer encodings as mail programs do: whatever is there, and never an error."""
 
 import binascii
 import re
 import string
-from typing import Final
+from typing import Final, cast
 
 MAX_FOOTER_LINES: Final = 40
 
 _CAPITALS: Final = string.ascii_uppercase.encode()
 _SMALL_LETTERS: Final = string.ascii_lowercase.encode()
-_STRAY: Final = bytes(set(range(256)) - set(_CAPITALS + _SMALL_LETTERS + b"0123456789+/="))
 _PADDED_SOFT_BREAK: Final = re.compile(rb"=[ \t]++\n")
 
 
-def from_quoted_printable(data: bytes) -> bytes:
-    if b"= " in data or b"=\t" in data:
-        data = _PADDED_SOFT_BREAK.sub(b"=\n", data)
-    return binascii.a2b_qp(data)
+def decoded(data: bytes, encoding: str) -> bytes:
+    """`encoding` is the Content-Transfer-Encoding, in lower case."""
+    if encoding == "base64":
+        return from_base64(data)
+    if encoding == "quoted-printable":
+        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"=\n", data))
+    return _from_uuencode(data, encoding) if "uue" in encoding else data
 
 
 def from_base64(data: bytes) -> bytes:
     """Stray characters are passed over (RFC 2045, 6.8), and padding may be anywhere or nowhere."""
     footer = _footer_start(data)
-    runs = data[:footer].translate(None, _STRAY).split(b"=")
-    # One character alone is less than a byte.
-    whole = (run[:-1] if len(run) % 4 == 1 else run for run in runs if run)
-    return b"".join([*(binascii.a2b_base64(run + b"==") for run in whole), data[footer:]])
+    return b"".join([*map(_from_unpadded, filter(None, data[:footer].split(b"="))), data[footer:]])
+
+
+def _from_unpadded(run: bytes) -> bytes:
+    try:
+        return binascii.a2b_base64(run + b"==")
+    except binascii.Error:
+        # The last character stands alone, and is less than a byte.
+        return binascii.a2b_base64(run + b"A==")[:-1]
+
+
+def _from_uuencode(data: bytes, encoding: str) -> bytes:
+    from email.message import Message  # slow to import, and this encoding has all but died out
+
+    holder = Message()
+    holder["content-transfer-encoding"] = encoding
+    holder.set_payload(data.decode("latin-1"))
+    return cast(bytes, holder.get_payload(decode=True))
 
 
 def _footer_start(data: bytes) -> int:

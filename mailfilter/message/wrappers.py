@@ -22,7 +22,8 @@ MAX_SIGNATURE_CHARS: Final = 500
 _ORIGINAL: Final = re.compile(
     rb"\n(--[^\n]{1,100})\nContent-Type: message/rfc822; x-spam-type=original\n(?:[^\n]+\n){0,9}\n"
 )
-_SIGNS_OF_A_MESSAGE: Final = (b"message/", b".eml", b"=2eeml")
+# `message/`, `.eml` or `=2eeml`, all found by their m, which is quicker than three searches.
+_SIGN_OF_A_MESSAGE: Final = re.compile(rb"m(?:essage/|l(?:(?<=\.eml)|(?<==2eeml)))")
 _SIGNATURE: Final = re.compile(r"(?<!\S)--[ \xa0]?\s")
 _AUTOMATIC_TYPES: Final = ("multipart/report", "multipart/digest", "message/delivery-status")
 _BOUNCERS: Final = ("mailer-daemon", "postmaster")
@@ -32,8 +33,7 @@ _SIGNATURES: Final = ("pgp-signature", "pkcs7-signature", "pgp-keys", "vcard")
 def originals(raw: bytes) -> list[bytes]:
     """What teaching this mail teaches: the messages that it only forwards, or else itself."""
     raw = unwrap_report(raw)
-    start = raw[:READ_LIMIT].lower()
-    if not any(sign in start for sign in _SIGNS_OF_A_MESSAGE):
+    if not _SIGN_OF_A_MESSAGE.search(raw[:READ_LIMIT].lower()):
         return [raw]
     message = read_mime(raw, verbatim=True)
     attached = [part.content for part in message.leaves() if part.type == MESSAGE]

@@ -1,0 +1,49 @@
+"""The `name=value` pairs of Content-Type and Content-Disposition, however sloppily joined."""
+
+import re
+from contextlib import suppress
+from email.utils import decode_params, unquote
+from typing import Final
+
+from mailfilter.message.charsets import to_text
+
+# A quoted string, or the place of a forgotten semicolon, or a comment after a value.
+_LOOSE_JOINT: Final = re.compile(
+    r"(\"[^\"]*+\")|(?<![;=\s])\s++(?:\([^()]*+\)|(?=(?i:boundary|charset|name)\s*=)|(?<=\n[ \t]))"
+)
+# A quote that is never closed reaches to the end.
+_PARAMETER: Final = re.compile(r'(?:[^;"\\]++|\\"?|"(?:[^"\\]++|\\"?)*+"?)++')
+
+
+def read_parameters(text: str) -> dict[str, str]:
+    """Names are in lower case. Values have a character for each byte, like headers."""
+    if "=" not in text:
+        return {}
+    parameters: dict[str, str] = {}
+    pieces = [("", "")]
+    for parameter in _PARAMETER.findall(_LOOSE_JOINT.sub(lambda found: found[1] or ";", text)):
+        name, _, value = parameter.partition("=")
+        name, value = name.strip().lower(), value.strip()
+        if "*" in name:
+            pieces.append((name, value))
+        else:
+            parameters.setdefault(name, _bare(value))
+    return _joined(pieces) | parameters if len(pieces) > 1 else parameters
+
+
+def _joined(pieces: list[tuple[str, str]]) -> dict[str, str]:
+    """The parameters that come in pieces or name a charset (RFC 2231)."""
+    parameters = {}
+    # The library trips over contradictory continuations.
+    with suppress(TypeError, ValueError):
+        for name, value in decode_params(pieces)[1:]:
+            if isinstance(value, tuple):
+                label, _, data = value
+                value = to_text(unquote(data).encode("latin-1", "replace"), label or "")
+                value = value.encode().decode("latin-1")
+            parameters[name] = _bare(value)
+    return parameters
+
+
+def _bare(value: str) -> str:
+    return unquote(value).strip('"').rstrip(" \t")
