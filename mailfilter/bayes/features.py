@@ -1,14 +1,14 @@
 """Digests to hashed features, grouped in fields that are weighed apart."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.bayes.folding import fold
-from mailfilter.bayes.hashing import SLOT_BITS, SLOTS, Slots, hash_grams, hash_words, word_table
+from mailfilter.bayes.hashing import Slots, hash_grams, hash_words, word_table
 from mailfilter.bayes.sender import trait_lines
 from mailfilter.message.digest import Digest
 
@@ -18,8 +18,6 @@ VERSION: Final = 2
 FIELDS: Final = ("text", "headers", "subject", "opening", "sender")
 TEXT, HEADERS, SUBJECT, OPENING, SENDER = range(5)
 SEGMENTS: Final = len(FIELDS)
-# A segment's number and a slot share 32 bits, so that one sort orders a whole batch.
-MAX_BATCH: Final = (1 << (32 - SLOT_BITS)) // SEGMENTS
 
 OPENING_BYTES: Final = 600
 START_CHARS: Final = 3000
@@ -31,7 +29,6 @@ _HEADER_WORDS: Final = word_table(b".-", digits_alike=True)
 _SUBJECT_WORDS: Final = word_table(b"$")
 _TRAIT_WORDS: Final = word_table(b".-=")
 _TABLES: Final = (_TEXT_WORDS, _HEADER_WORDS, _SUBJECT_WORDS, _TRAIT_WORDS)
-_WORD_SEGMENTS: Final = (TEXT, HEADERS, SUBJECT, SENDER)
 
 
 class Features(NamedTuple):
@@ -66,8 +63,6 @@ class Features(NamedTuple):
 
 def field_features(digests: Sequence[Digest]) -> Features:
     """Per field, the set of words and word pairs, or of byte 4-grams. No segment is empty."""
-    if not 0 < len(digests) <= MAX_BATCH:
-        raise ValueError(f"a batch must have from 1 to {MAX_BATCH} messages, not {len(digests)}")
     texts = [_texts(digest) for digest in digests]
     streams = [
         stream.translate(table)
@@ -76,20 +71,14 @@ def field_features(digests: Sequence[Digest]) -> Features:
     ]
     openings = [opening for _, opening in texts]
     words = hash_words(b"".join(streams))
-
-    segments = np.arange(len(digests) * SEGMENTS + 1, dtype=np.uint32) << SLOT_BITS
-    grid = segments[:-1].reshape(-1, SEGMENTS)
-    firsts = words.starts.searchsorted([0, *accumulate(map(len, streams))])
-    of_word = grid.take(_WORD_SEGMENTS, axis=1).repeat(firsts[1:] - firsts[:-1])
-    of_gram = grid[:, OPENING].repeat(list(map(len, openings)))
+    both = np.empty(2 * len(words.singles), np.uint32)
+    both[::2], both[1::2] = words.singles, words.pairs
+    firsts = 2 * words.starts.searchsorted([0, *accumulate(map(len, streams))])
+    segments = [both[start:end] for start, end in pairwise(firsts.tolist())]
     grams = hash_grams(b"".join(openings))
-    keys = np.concatenate([of_word | words.singles, of_word | words.pairs, of_gram | grams])
-    keys.sort()
-    is_first = np.empty(len(keys), np.bool_)
-    is_first[0] = True
-    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
-    keys = keys.compress(is_first)
-    return Features(keys & (SLOTS - 1), keys.searchsorted(segments), SEGMENTS)
+    for number, (start, end) in enumerate(pairwise([0, *accumulate(map(len, openings))])):
+        segments.insert(number * SEGMENTS + OPENING, grams[start:end])
+    return _as_sets(segments)
 
 
 def word_features(digests: Sequence[Digest]) -> Features:
@@ -129,6 +118,18 @@ def vocabulary(digests: Iterable[Digest]) -> tuple[list[str], Slots]:
     words = sorted(distinct)
     slots = hash_words(b"\ntext " + b" ".join(words)).singles[1:]
     return [word.decode() for word in words], slots
+
+
+def _as_sets(segments: list[Slots]) -> Features:
+    # Many short sorts take a fifth of the time of one long one.
+    for segment in segments:
+        segment.sort()
+    slots, bounds = np.concatenate(segments), np.array([0, *accumulate(map(len, segments))])
+    is_first = np.empty(len(slots), np.bool_)
+    np.not_equal(slots[1:], slots[:-1], out=is_first[1:])
+    is_first[bounds[:-1]] = True
+    kept = is_first.nonzero()[0]
+    return Features(slots.take(kept), kept.searchsorted(bounds), SEGMENTS)
 
 
 def _texts(digest: Digest) -> tuple[tuple[bytes, bytes, bytes, bytes], bytes]:

@@ -6,13 +6,14 @@ from typing import Final
 
 _MAX_CACHED_CHARACTERS: Final = 30_000
 # From a character outside ASCII up to the next Latin letter, so a Russian paragraph is one match.
-_FOREIGN_RUN: Final = re.compile(r"[^\0-\x7f][^A-Za-z]*")
+_FOREIGN_RUN: Final = re.compile(r"([^\0-\x7f][^A-Za-z]*+)")
+# Patterns that are left as text take milliseconds to compile, and most mail needs none of them.
 # Accents, Hebrew and Arabic vowel points, and variation selectors. Other marks spell words.
-_OPTIONAL_MARK: Final = re.compile(
+_OPTIONAL_MARK: Final = (
     "[\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f\u0670\u20d0-\u20ff\ufe00-\ufe0f\u115f\u1160]"
 )
 # Thai, Lao, Burmese, Khmer, kana and Han. Each character is a word, so word pairs are bigrams.
-_WITHOUT_SPACES: Final = re.compile(
+_WITHOUT_SPACES: Final = (
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003134f]"
 )
 _CYRILLIC_AND_GREEK: Final = "аеорсухіјѕԁԛԝһкАВЕКМНОРСТУХІЈЅαοικνρυτεΑΒΕΖΗΙΚΜΝΟΡΤΥΧ"
@@ -20,7 +21,7 @@ _AS_LATIN: Final = str.maketrans(
     _CYRILLIC_AND_GREEK, "aeopcyxijsdqwhkABEKMHOPCTYXIJSaoikvputeABEZHIKMNOPTYX"
 )
 _LOOKALIKES: Final = re.compile(f"[{_CYRILLIC_AND_GREEK}]+")
-_LOOKALIKES_IN_LATIN_WORD: Final = re.compile(
+_LOOKALIKES_IN_LATIN_WORD: Final = (
     f"[{_CYRILLIC_AND_GREEK}](?:(?<=[A-Za-z].)[{_CYRILLIC_AND_GREEK}]*"
     f"|[{_CYRILLIC_AND_GREEK}]{{0,20}}+(?=[A-Za-z]))"
 )
@@ -43,9 +44,12 @@ def fold(text: str) -> str:
     """Undo accents, styled, look-alike and invisible characters, and case outside ASCII."""
     if text.isascii():
         return text
-    if _LOOKALIKES.search(text):
-        text = _LOOKALIKES_IN_LATIN_WORD.sub(lambda run: run[0].translate(_AS_LATIN), text)
-    return _FOREIGN_RUN.sub(lambda run: run[0].translate(_FOLDS), text)
+    pieces = _FOREIGN_RUN.split(text)
+    if _LOOKALIKES.search("".join(pieces[1::2])):
+        text = re.sub(_LOOKALIKES_IN_LATIN_WORD, lambda run: run[0].translate(_AS_LATIN), text)
+        pieces = _FOREIGN_RUN.split(text)
+    pieces[1::2] = [run.translate(_FOLDS) for run in pieces[1::2]]
+    return "".join(pieces)
 
 
 def _fold_character(character: str) -> str:
@@ -56,8 +60,8 @@ def _fold_character(character: str) -> str:
         return ""
     if category[0] in "ZP" or category == "Cc":
         return "'" if character == "\u2019" else " "
-    bare = _OPTIONAL_MARK.sub("", unicodedata.normalize("NFKD", character))
+    bare = re.sub(_OPTIONAL_MARK, "", unicodedata.normalize("NFKD", character))
     if bare.isascii():
         return bare
     bare = unicodedata.normalize("NFC", bare.casefold().replace("\u0131", "i"))
-    return f" {bare} " if category[0] == "S" or _WITHOUT_SPACES.match(bare) else bare
+    return f" {bare} " if category[0] == "S" or re.match(_WITHOUT_SPACES, bare) else bare

@@ -21,6 +21,7 @@ _PADDING: Final = b" " * 8
 _SPREAD: Final = np.uint64(0x9E3779B97F4A7C15)
 _SCATTER: Final = np.uint64(0xC2B2AE3D27D4EB4F)
 _SPREAD_32: Final = np.uint32(0x9E3779B1)
+_FIRST_BYTES: Final = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
 class Words(NamedTuple):
@@ -57,12 +58,9 @@ def hash_words(lines: bytes) -> Words:
 
     # A word is known by its first and last eight bytes and its length.
     eights = np.ndarray(len(buffer) - 7, "<u8", buffer, strides=(1,))
-    read = np.minimum(lengths, 8)
-    unused_bits = ((8 - read) << 3).view(np.uint64)
-    hashes = _mix(
-        (eights[starts] << unused_bits >> unused_bits) + lengths.view(np.uint64) * _SCATTER
-    )
-    hashes += eights[ends - read] << unused_bits >> unused_bits
+    used = _FIRST_BYTES.take(lengths, mode="clip")
+    hashes = _mix((eights[starts] & used) + lengths.view(np.uint64) * _SCATTER)
+    hashes += eights[np.maximum(starts, ends - 8)] & used
     hashes = _mix(hashes)
 
     is_key = characters.take(before) == _NEWLINE
