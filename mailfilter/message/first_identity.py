@@ -18,6 +18,7 @@ _BODY_BYTES: Final = 256 * 1024
 _PARTS: Final = 100
 
 _PREAMBLE: Final = re.compile(rb"(?:\xef\xbb\xbf)?\n*(?:>?From (?!\s*:)[^\n]*\n)?")
+_HEAD_END: Final = re.compile(rb"\n\n")
 _QUOTED_FROM: Final = re.compile(rb"\n>>*+From ")
 _DASHED_LINE: Final = re.compile(rb"\n--")
 _CONTENT_TYPE: Final = re.compile(rb"content-type", re.I)
@@ -67,9 +68,9 @@ def _split(raw: bytes) -> tuple[bytes, bytes]:
     if b"\r" in data:
         data = data.replace(b"\r", b"" if b"\n" in data else b"\n")
     preamble = _PREAMBLE.match(data)
-    head, _, body = data[preamble.end() if preamble else 0 :].partition(b"\n\n")
+    head, body, *_ = *_HEAD_END.split(data[preamble.end() if preamble else 0 :], 1), b""
     body = _QUOTED_FROM.sub(b"\nFrom ", body)
-    head = head.replace(b"\xef\xbb\xbf", b"", 1)
+    head = head if head.isascii() else head.replace(b"\xef\xbb\xbf", b"", 1)
     head = _whole_lines(_NOISE.sub(b"", b"\n" + head), _HEADER_BYTES)
     body = _whole_lines(body, _BODY_BYTES)
     if next(islice(_DASHED_LINE.finditer(body), _PARTS, None), None):

@@ -12,6 +12,8 @@ READ_LIMIT: Final = 384 * 1024
 MAX_BOUNDARIES: Final = 1000
 
 _PREAMBLE: Final = re.compile(rb"(?:\xef\xbb\xbf)?\n*(?:>?From (?!\s*:)[^\n]*\n)*+")
+_HEAD_END: Final = re.compile(rb"\n\n")
+# A pattern is searched for by its fixed start, so the longer that is, the better.
 _QUOTED_FROM: Final = re.compile(rb"\n>>*+From ")
 # The quoting of an mbox, or the indent of a boundary that closes a multipart or has headers below.
 _MARGIN: Final = re.compile(
@@ -62,10 +64,11 @@ def normalise(raw: bytes) -> bytes:
 def frame(raw: bytes, *, verbatim_body: bool = False) -> Frame:
     """`verbatim_body` is for taking out an attached message just as it was sent."""
     data = normalise(raw)
-    blank = data.find(b"\n\n")
-    head, body = (data[:blank], data[blank + 1 :]) if blank >= 0 else (data, b"")
+    blank = found.start() if (found := _HEAD_END.search(data)) else len(data)
+    head, body = data[:blank], data[blank + 1 :]
     # Headers that were added on top leave a byte-order mark in the middle.
-    head = _NOISE.sub(b"", b"\n" + head.replace(b"\xef\xbb\xbf", b"", 1).rstrip(b"\n"))
+    head = head if head.isascii() else head.replace(b"\xef\xbb\xbf", b"", 1)
+    head = _NOISE.sub(b"", b"\n" + head.rstrip(b"\n"))
     if not body or body.isspace():
         head, body = _part_at_first_text(head)
     is_cut = len(body) > 1 + MAX_BODY_BYTES

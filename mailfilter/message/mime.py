@@ -25,6 +25,8 @@ MAX_LINES_TIMES_DEPTH: Final = 1_000_000
 MAX_MESSAGE_DEPTH: Final = 8
 MAX_ATTACHED_LINES: Final = 100_000
 MAX_ATTACHED_MESSAGES: Final = 50
+# More than a real bounce has room for. A status with more stays unopened.
+MAX_STATUS_BLOCKS: Final = 5000
 CONTENT_HEADER_CHARS: Final = 2000
 
 MESSAGE: Final = "message/rfc822"
@@ -117,6 +119,7 @@ class _Reader:
         self._verbatim = verbatim
         self._messages_left = MAX_ATTACHED_MESSAGES
         self._lines_left = MAX_ATTACHED_LINES
+        self._blocks_left = MAX_STATUS_BLOCKS
 
     def message(self, raw: bytes, depth: int) -> Part:
         whole = _Message(frame(raw, verbatim_body=self._verbatim), depth)
@@ -139,7 +142,9 @@ class _Reader:
             spans, span, faults = _split(whole, span, parameters.get("boundary", ""), encoding)
             defects += faults if spans or level else [*faults, "MultipartInvariantViolation"]
         elif declared == "message/delivery-status" and b"multipart" in whole.head.lower():
-            spans = paragraphs_within(span, whole.body)
+            blocks = paragraphs_within(span, whole.body)
+            self._blocks_left -= len(blocks)
+            spans = blocks if self._blocks_left >= 0 else []
         default = MESSAGE if declared == "multipart/digest" else _PLAIN
         children = [self._part(whole, *head_of(s, whole.body), default, level + 1) for s in spans]
 

@@ -51,6 +51,7 @@ def head_of(span: Span, body: bytes) -> tuple[bytes, Span, list[str]]:
     has_blank_line = body.startswith(b"\n\n", start, last + 1)
     if start < last and not has_blank_line:
         defects.append("MissingHeaderBodySeparator")
+    # As the first line, `From ` is an mbox's separator. As the last, it starts the text.
     if (last_line := head.rfind(b"\n")) > 0 and head.startswith(b"\nFrom ", last_line):
         head, start, has_blank_line = head[:last_line], first + last_line, False
     return head, (start + has_blank_line, last), defects + _nameless_lines(head)

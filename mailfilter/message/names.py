@@ -64,8 +64,10 @@ def imitated_among(domain: str, known: Collection[str]) -> list[str]:
     pieces = [skeleton(piece) for part in parts for piece in part.split("-")]
     own = label_of(organisation(domain))
     whole, *own_pieces = map(skeleton, [own, *own.split("-")])
+    own_parts = {whole, *own_pieces}
     # One slip leaves an end as it was, which is quick to check.
-    near = (label for label in known if label[:2] in whole or label[-2:] in whole)
+    starts, ends = {part[:2] for part in own_parts}, {part[-2:] for part in own_parts}
+    near = [label for label in known if label[:2] in starts or label[-2:] in ends]
     return [piece for piece in pieces if len(piece) > 2 and piece in known] + [
         label
         for label in near
@@ -73,7 +75,7 @@ def imitated_among(domain: str, known: Collection[str]) -> list[str]:
         and (
             whole.startswith(label)
             or whole.endswith(label)
-            or any(_is_one_slip_from(part, label) for part in {whole, *own_pieces})
+            or any(_is_one_slip_from(part, label) for part in own_parts)
         )
     ]
 

@@ -1,7 +1,6 @@
 """The `name=value` pairs of Content-Type and Content-Disposition, however sloppily joined."""
 
 import re
-from contextlib import suppress
 from email.utils import decode_params, unquote
 from typing import Final
 
@@ -20,6 +19,7 @@ def read_parameters(text: str) -> dict[str, str]:
     if "=" not in text:
         return {}
     parameters: dict[str, str] = {}
+    # Those that come in pieces or name a charset (RFC 2231). The library passes over the first.
     pieces = [("", "")]
     for parameter in _PARAMETER.findall(_LOOSE_JOINT.sub(lambda found: found[1] or ";", text)):
         name, _, value = parameter.partition("=")
@@ -28,21 +28,18 @@ def read_parameters(text: str) -> dict[str, str]:
             pieces.append((name, value))
         else:
             parameters.setdefault(name, _bare(value))
-    return _joined(pieces) | parameters if len(pieces) > 1 else parameters
-
-
-def _joined(pieces: list[tuple[str, str]]) -> dict[str, str]:
-    """The parameters that come in pieces or name a charset (RFC 2231)."""
-    parameters = {}
-    # The library trips over contradictory continuations.
-    with suppress(TypeError, ValueError):
-        for name, value in decode_params(pieces)[1:]:
-            if isinstance(value, tuple):
-                label, _, data = value
-                value = to_text(unquote(data).encode("latin-1", "replace"), label or "")
-                value = value.encode().decode("latin-1")
-            parameters[name] = _bare(value)
+    try:
+        joined = decode_params(pieces)[1:]
+    except (TypeError, ValueError):  # The pieces contradict one another.
+        return {}
+    for name, whole in joined:
+        parameters.setdefault(name, _bare(_in_utf_8(*whole) if isinstance(whole, tuple) else whole))
     return parameters
+
+
+def _in_utf_8(label: str | None, _language: str | None, data: str) -> str:
+    text = to_text(unquote(data).encode("latin-1", "replace"), label or "")
+    return text.encode().decode("latin-1")
 
 
 def _bare(value: str) -> str:

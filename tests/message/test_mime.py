@@ -1,11 +1,16 @@
 import base64
+import email
 import quopri
+import re
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from mailfilter.message.excerpt import MAX_TEXT_CHARS
+from mailfilter.message.framing import frame
+from mailfilter.message.mime import MAX_STATUS_BLOCKS, read_mime
+from mailfilter.message.parameters import read_parameters
 from mailfilter.message.parse import parse
 from mailfilter.message.wrappers import originals, taught_by, unwrap_report
 from tests.message.letters import HEAD, HTML, PITCH, b64, letter, multipart, nest
@@ -56,6 +61,61 @@ MIXED = nest("mixed", BASE64 + ENCODED)
 def test_sloppy_mime_is_forgiven(rest):
     digest = letter(rest)
     assert (digest.text, digest.subject, digest.sender) == (PITCH, "Offer", "vera@shop.example")
+
+
+_LINES = (
+    "|||text|--b|--b|--b |--b--|--bb|--c|--c--|From x|: x| more|A: b"
+    "|Content-Type: multipart/mixed; boundary=c;|Content-Type: multipart/mixed"
+).split("|")
+
+
+def _outline(part):
+    return sorted(set(part.defects)), [*map(_outline, part.children)] or part.content.split()
+
+
+def _outline_by_python(part):
+    defects = {type(defect).__name__.removesuffix("Defect") for defect in part.defects}
+    inner = part.get_payload()
+    children = [*map(_outline_by_python, inner)] if part.is_multipart() else inner.encode().split()
+    return sorted(defects), children
+
+
+@given(st.lists(st.sampled_from(_LINES), max_size=25))
+def test_parts_and_their_defects_are_those_of_python_s_parser(lines):
+    raw = "\n".join(["Content-Type: multipart/mixed; boundary=b\n\n--b", *lines, "end"]).encode()
+    # Python forgives less, and believes the first of several types.
+    head, body, _ = frame(raw)
+    assume(not re.search(rb"mixed\n(.+\n)*Content-Type", body))
+    mended = email.message_from_bytes(head[1:] + b"\n" + body)
+    assert _outline(read_mime(raw)) == _outline_by_python(mended)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('; A = "x;y" ;b=z;a=again', {"a": "x;y", "b": "z"}),
+        (r'; name="a\";b"; c=d', {"name": 'a";b', "c": "d"}),
+        ('; name="never; closed=x', {"name": "never; closed=x"}),
+        (" charset=a (note) name=b", {"charset": "a", "name": "b"}),
+        ("; name*1=b; name*0=a", {"name": "ab"}),
+        ("; name*=iso-8859-1'fr'%E9", {"name": "\xc3\xa9"}),
+        ("; name*=utf-8''a; name=b", {"name": "b"}),
+    ],
+)
+def test_parameters(text, expected):
+    assert read_parameters(text) == expected
+
+
+def test_each_block_of_a_delivery_status_is_a_part():
+    status = "Content-Type: message/delivery-status\n\nA: b\n\nC: d\nmailbox full\n"
+    digest = letter(nest("report", status))
+    assert (digest.parts, digest.text) == ("text/plain\ntext/plain", "mailbox full")
+
+
+def test_blocks_past_the_limit_are_no_parts_and_hide_none():
+    status = "Content-Type: message/delivery-status\n\n" + "A: b\n\n" * (MAX_STATUS_BLOCKS + 1)
+    digest = letter(nest("report", status, HTML))
+    assert (digest.parts, digest.text) == ("message/delivery-status\ntext/html", PITCH)
 
 
 def test_a_footer_below_base64_is_text():

@@ -84,6 +84,19 @@ def test_identity_is_frozen():
     assert parse(raw).identity == "3a7622e1067d92464caf3090.883fbf182b1cac95"
 
 
+@pytest.mark.parametrize(
+    ("raw", "expected"),
+    [
+        (b"A: b\nB: c\nstray line\nC: d\nSubject: x\n\ntext", "e9b5fc0140bee1be3283d637"),
+        (b"A: b\nB: c\n d\nSubject: x\n y\nC: e\n\ntext", "f7ed34250f279af56dc8f71d"),
+        (b" A: b\nB : c\nDate: d\n\ntext", "30bcab753eb5a3b5bca4dac7"),
+        (b"A: b\nB: c\nContent-Transfer-Encoding: base64\n\ndGV4dA==", "ff1f3ca18a5b700c798c9c5d"),
+    ],
+)
+def test_the_first_half_of_an_identity_is_frozen_for_malformed_headers_too(raw, expected):
+    assert parse(raw).identity.partition(".")[0] == expected
+
+
 def test_the_start_of_a_message_gives_the_same_digest_as_all_of_it():
     attachment = base64.encodebytes(bytes(600_000)).decode()
     raw = multipart(
