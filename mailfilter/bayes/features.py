@@ -29,6 +29,10 @@ _HEADER_WORDS: Final = word_table(b".-", digits_alike=True)
 _SUBJECT_WORDS: Final = word_table(b"$")
 _TRAIT_WORDS: Final = word_table(b".-=")
 _TABLES: Final = (_TEXT_WORDS, _HEADER_WORDS, _SUBJECT_WORDS, _TRAIT_WORDS)
+_BLANK: Final = b"\nblank"
+
+# Keyed lines for the text, headers, subject and sender, and the bytes of the opening.
+_Texts = tuple[tuple[bytes, bytes, bytes, bytes], bytes]
 
 
 class Features(NamedTuple):
@@ -63,22 +67,17 @@ class Features(NamedTuple):
 
 def field_features(digests: Sequence[Digest]) -> Features:
     """Per field, the set of words and word pairs, or of byte 4-grams. No segment is empty."""
-    texts = [_texts(digest) for digest in digests]
-    streams = [
-        stream.translate(table)
-        for lines, _ in texts
-        for stream, table in zip(lines, _TABLES, strict=True)
-    ]
-    openings = [opening for _, opening in texts]
-    words = hash_words(b"".join(streams))
-    both = np.empty(2 * len(words.singles), np.uint32)
-    both[::2], both[1::2] = words.singles, words.pairs
-    firsts = 2 * words.starts.searchsorted([0, *accumulate(map(len, streams))])
-    segments = [both[start:end] for start, end in pairwise(firsts.tolist())]
-    grams = hash_grams(b"".join(openings))
-    for number, (start, end) in enumerate(pairwise([0, *accumulate(map(len, openings))])):
-        segments.insert(number * SEGMENTS + OPENING, grams[start:end])
-    return _as_sets(segments)
+    return _hashed([_texts(digest) for digest in digests])
+
+
+def text_features(texts: Iterable[str]) -> Features:
+    """The text and the opening of messages that are only these texts. Other fields mean nothing."""
+    return _hashed(
+        [
+            ((f"\ntext {text}".encode(), _BLANK, _BLANK, _BLANK), _opening("", text))
+            for text in map(_as_read, texts)
+        ]
+    )
 
 
 def word_features(digests: Sequence[Digest]) -> Features:
@@ -120,6 +119,24 @@ def vocabulary(digests: Iterable[Digest]) -> tuple[list[str], Slots]:
     return [word.decode() for word in words], slots
 
 
+def _hashed(texts: Sequence[_Texts]) -> Features:
+    streams = [
+        stream.translate(table)
+        for lines, _ in texts
+        for stream, table in zip(lines, _TABLES, strict=True)
+    ]
+    openings = [opening for _, opening in texts]
+    words = hash_words(b"".join(streams))
+    both = np.empty(2 * len(words.singles), np.uint32)
+    both[::2], both[1::2] = words.singles, words.pairs
+    firsts = 2 * words.starts.searchsorted([0, *accumulate(map(len, streams))])
+    segments = [both[start:end] for start, end in pairwise(firsts.tolist())]
+    grams = hash_grams(b"".join(openings))
+    for number, (start, end) in enumerate(pairwise([0, *accumulate(map(len, openings))])):
+        segments.insert(number * SEGMENTS + OPENING, grams[start:end])
+    return _as_sets(segments)
+
+
 def _as_sets(segments: list[Slots]) -> Features:
     # Many short sorts take a fifth of the time of one long one.
     for segment in segments:
@@ -132,12 +149,8 @@ def _as_sets(segments: list[Slots]) -> Features:
     return Features(slots.take(kept), kept.searchsorted(bounds), SEGMENTS)
 
 
-def _texts(digest: Digest) -> tuple[tuple[bytes, bytes, bytes, bytes], bytes]:
-    """Keyed lines for the text, headers, subject and sender, and the bytes of the opening."""
-    read = digest.text
-    if len(read) > START_CHARS + END_CHARS:
-        read = read[:START_CHARS] + read[-END_CHARS:]
-    text, subject = fold(read), fold(digest.subject)
+def _texts(digest: Digest) -> _Texts:
+    text, subject = _as_read(digest.text), fold(digest.subject)
     extras = (
         ("link", digest.links),
         ("markup", digest.markup),
@@ -155,7 +168,16 @@ def _texts(digest: Digest) -> tuple[tuple[bytes, bytes, bytes, bytes], bytes]:
         f"\nsubject {subject}\nauthor {author}{reply_to}".encode(),
         trait_lines(digest).encode(),
     )
+    return lines, _opening(subject, text)
+
+
+def _as_read(text: str) -> str:
+    is_long = len(text) > START_CHARS + END_CHARS
+    return fold(text[:START_CHARS] + text[-END_CHARS:] if is_long else text)
+
+
+def _opening(subject: str, text: str) -> bytes:
     # Folding set unspaced scripts' characters apart. The final spaces keep a message's last
     # 4-grams from running into the next message of the batch.
     opening = f"{subject} {text[:OPENING_BYTES]}".replace("  ", "").encode()[:OPENING_BYTES]
-    return lines, b"   " + opening + b"   "
+    return b"   " + opening + b"   "
