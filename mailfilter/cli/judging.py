@@ -1,9 +1,11 @@
 """The `classify` and `pipe` commands."""
 
+import gc
 import json
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Final
 
 import click
@@ -30,8 +32,9 @@ def classify(paths: tuple[str, ...], as_json: bool) -> None:
     Example:
       mailfilter classify ~/Maildir/new
     """
-    from mailfilter.filter import Task
-    from mailfilter.message.files import Accept
+    with _without_collecting():
+        from mailfilter.filter import Task
+        from mailfilter.message.files import Accept
 
     user = common.user()
     with common.open_filter() as filter_:
@@ -63,6 +66,16 @@ def classify(paths: tuple[str, ...], as_json: bool) -> None:
     reading.finish()
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Imports leave no garbage, and looking for it takes some milliseconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def _line(row: Mapping[str, object]) -> str:
     category = f"\t{row['category']}" if "category" in row else ""
     return f"{printable(str(row['path']))}\t{row['verdict']}\t{row['probability']:.4f}{category}"
@@ -90,8 +103,9 @@ def pipe() -> None:
         message = stamped = sys.stdin.buffer.read(settings.limits.message_bytes + 1)
         if len(message) > settings.limits.message_bytes:
             raise click.UsageError("it is larger than limits.message_bytes")
-        from mailfilter.filter import Filter
-        from mailfilter.message.stamp import stamp
+        with _without_collecting():
+            from mailfilter.filter import Filter
+            from mailfilter.message.stamp import stamp
 
         with Filter(settings, lock_seconds=PIPE_LOCK_SECONDS) as filter_:
             if message and (judged := filter_.screen(message, [common.user()], "pipe")[0]):

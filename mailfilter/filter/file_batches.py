@@ -26,12 +26,15 @@ Result = TypeVar("Result")
 MAX_WORKERS: Final = 4
 _JOB_MESSAGES: Final = 3 * BATCH_SIZE
 _JOB_BYTES: Final = 4 << 20
+# Of large mail a job has fewer batches, or else one worker would be left with the last for long.
+_ENOUGH_FOR_A_JOB: Final = 1 << 19
 # A larger file may be a whole mailbox, whose messages are worth sharing out.
 _SMALL_FILE_BYTES: Final = 1 << 20
 _JOBS_WORTH_WORKERS: Final = 4
 _KEPT_FREE_BYTES: Final = 16 << 20
 
 Tagged = tuple[str, File | Mail | Skipped]
+Sized = tuple[Tagged, int]
 
 
 class Portion(NamedTuple):
@@ -53,7 +56,7 @@ def read_batches(items: Sequence[Tagged], kind: Kind, *, for_teaching: bool) -> 
     # time of classifying 6,000 messages.
     np.empty(_KEPT_FREE_BYTES, np.uint8)
     sized = [(item, _size(item[1])) for item in items]
-    shares: Iterator[tuple[float, Tagged]]
+    shares: Iterator[tuple[float, Sized]]
     if for_teaching:
         by_tag = [
             [pair for pair in sized if pair[0][0] == tag]
@@ -76,27 +79,29 @@ def _size(item: File | Mail | Skipped) -> int:
     return _SMALL_FILE_BYTES
 
 
-def _by_share_read(sized: Sequence[tuple[Tagged, int]]) -> Iterator[tuple[float, Tagged]]:
+def _by_share_read(sized: Sequence[Sized]) -> Iterator[tuple[float, Sized]]:
     """Each item, or each message of a mailbox, with how far through the list it is."""
     total, done = sum(size for _, size in sized), 0
     for (tag, item), size in sized:
         if isinstance(item, File) and (size >= _SMALL_FILE_BYTES or len(sized) < _JOB_MESSAGES):
             read = 0
             for part in read_file(item):
-                read += len(part.raw) if isinstance(part, Mail) else 0
-                yield (done + min(read, size)) / total, (tag, part)
+                length = len(part.raw) if isinstance(part, Mail) else 0
+                read += length
+                yield (done + min(read, size)) / total, ((tag, part), length)
         else:
-            yield (done + size) / total, (tag, item)
+            yield (done + size) / total, ((tag, item), size)
         done += size
 
 
-def _jobs(items: Iterable[Tagged]) -> Iterator[list[Tagged]]:
+def _jobs(items: Iterable[Sized]) -> Iterator[list[Tagged]]:
     job: list[Tagged] = []
     size = 0
-    for item in items:
+    for item, length in items:
         job.append(item)
-        size += len(item[1].raw) if isinstance(item[1], Mail) else 0
-        if len(job) == _JOB_MESSAGES or size > _JOB_BYTES:
+        size += length
+        is_enough = size > _ENOUGH_FOR_A_JOB and len(job) % BATCH_SIZE == 0
+        if is_enough or len(job) == _JOB_MESSAGES or size > _JOB_BYTES:
             yield job
             job, size = [], 0
     if job:
