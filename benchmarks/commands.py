@@ -5,10 +5,11 @@ import os
 import shutil
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from benchmarks.corpus import (
     Corpus,
@@ -25,13 +26,29 @@ from mailfilter import Filter
 from mailfilter.filter.learner import SNAPSHOT_AFTER_CHANGES
 from tests.support.hostile import HOSTILE
 
+ROUNDS: Final = 3
+# A smaller corpus is classified several times over, or else starting up would be most of the time.
+ENOUGH_MESSAGES: Final = 2000
+
 
 def _listing(*folders: Path) -> bytes:
     return "".join(f"{path}\n" for folder in folders for path in sorted(folder.iterdir())).encode()
 
 
-def _compare(work: str, ours: float, theirs: float) -> None:
-    row(work, f"{ours:.2f} s", f"bogofilter {theirs:.2f} s", f"{theirs / ours:.1f}x")
+def _compare(ours: dict[str, Callable[[], float]], theirs: Callable[[], float]) -> None:
+    """A row for each of ours. They take turns, so that a slow spell of the machine hits all."""
+    rounds = [[run() for run in (*ours.values(), theirs)] for _ in range(ROUNDS)]
+    *medians, peer = map(statistics.median, zip(*rounds, strict=True))
+    for work, median in zip(ours, medians, strict=True):
+        row(work, f"{median:.2f} s", f"bogofilter {peer:.2f} s", f"{peer / median:.1f}x")
+
+
+def _timed(command: Sequence[object], stdin: bytes = b"") -> Callable[[], float]:
+    return lambda: process_seconds(command, stdin, repeats=1)
+
+
+def _names(corpora: Sequence[Corpus]) -> str:
+    return " and ".join(corpus.name for corpus in corpora)
 
 
 def _teach_bogofilter(peer: Bogofilter, site: Any) -> float:
@@ -42,37 +59,63 @@ def _teach_bogofilter(peer: Bogofilter, site: Any) -> float:
     )
 
 
+@contextmanager
+def _both_taught(corpora: Sequence[Corpus]) -> Iterator[tuple[Any, Bogofilter]]:
+    """Each filter is taught every other message."""
+    with installation() as site, Bogofilter() as peer:
+        site.run("train", *training_options(site, all_mail(corpora)[::2]))
+        _teach_bogofilter(peer, site)
+        yield site, peer
+
+
+def _compare_classify(
+    site: Any, peer: Bogofilter, work: str, raws: Iterable[bytes], *, on_one_core_too: bool = False
+) -> None:
+    folder = site.write("Maildir/cur", raws)
+    command = site.command("classify", folder.parent)
+    ours = {f"classify, {work}": _timed(command)}
+    if on_one_core_too:
+        pinned = ["taskset", "-c", min(os.sched_getaffinity(0)), *command]
+        ours[f"classify, {work}, one core"] = _timed(pinned)
+    _compare(ours, _timed(peer.command("-b", "-T"), _listing(folder)))
+    shutil.rmtree(folder)
+
+
 def train(corpora: Sequence[Corpus]) -> None:
     with installation() as site:
-        options = training_options(site, all_mail(corpora))
-        ours, theirs = [], []
-        for _ in range(3):
+        command = site.command("train", *training_options(site, all_mail(corpora)))
+
+        def ours() -> float:
             shutil.rmtree(site.state, ignore_errors=True)
-            ours.append(process_seconds(site.command("train", *options), repeats=1))
+            return process_seconds(command, repeats=1)
+
+        def theirs() -> float:
             with Bogofilter() as peer:
-                theirs.append(_teach_bogofilter(peer, site))
-        _compare("train", statistics.median(ours), statistics.median(theirs))
+                return _teach_bogofilter(peer, site)
+
+        _compare({f"train, {_names(corpora)}": ours}, theirs)
 
 
 def classify(corpora: Sequence[Corpus]) -> None:
-    """Each filter is taught every other message first."""
-    mail = all_mail(corpora)
-    raws = [raw for _, raw in mail]
-    with installation() as site, Bogofilter() as peer:
-        site.run("train", *training_options(site, mail[::2]))
-        _teach_bogofilter(peer, site)
+    work, raws = _names(corpora), [raw for _, raw in all_mail(corpora)]
+    if (times := ENOUGH_MESSAGES // len(raws)) > 1:
+        work += f" {times} times over"
+        # With the line ends of a Maildir.
+        raws = [renamed(raw, n).replace(b"\r\n", b"\n") for n, raw in enumerate(raws * times)]
+    with _both_taught(corpora) as (site, peer):
+        _compare_classify(site, peer, work, raws, on_one_core_too=True)
 
-        def compare(work: str, folder: Path, *prefix: str) -> None:
-            ours = process_seconds([*prefix, *site.command("classify", folder)])
-            files = folder / "cur" if (folder / "cur").is_dir() else folder
-            _compare(
-                work, ours, process_seconds([*prefix, *peer.command("-b", "-T")], _listing(files))
-            )
 
-        maildir = site.write("Maildir/cur", raws).parent
-        compare("classify, Maildir", maildir)
-        compare("classify, one core", maildir, "taskset", "-c", str(min(os.sched_getaffinity(0))))
-        compare("classify, a tenth of it", site.write("tenth", raws[::10]))
+def newsletters(corpora: Sequence[Corpus]) -> None:
+    with _both_taught(corpora) as (site, peer):
+        _compare_classify(site, peer, "1,000 of 90 KB HTML", map(_newsletter, range(1000)))
+
+
+def other_inputs(corpora: Sequence[Corpus]) -> None:
+    raws = [raw for _, raw in all_mail(corpora)]
+    with _both_taught(corpora) as (site, peer):
+        _compare_classify(site, peer, "a tenth of the mail", raws[::10])
+        _compare_classify(site, peer, "30 with 10 MB attached", map(_with_attachment, range(30)))
         mbox = site.folder / "mbox"
         separator = b"From sender Sat Jan  2 00:00:00 2027\n"
         mbox.write_bytes(
@@ -83,14 +126,8 @@ def classify(corpora: Sequence[Corpus]) -> None:
             )
         )
         _compare(
-            "classify, mbox",
-            process_seconds(site.command("classify", mbox)),
-            process_seconds(peer.command("-M", "-T", "-I", str(mbox))),
-        )
-        compare("classify, 1,000 of 90 KB HTML", site.write("html", map(_newsletter, range(1000))))
-        compare(
-            "classify, 30 with 10 MB attached",
-            site.write("large", map(_with_attachment, range(30))),
+            {"classify, mbox": _timed(site.command("classify", mbox))},
+            _timed(peer.command("-M", "-T", "-I", str(mbox))),
         )
 
 
@@ -197,6 +234,8 @@ def _with_attachment(number: int) -> bytes:
 
 BENCHMARKS = {
     "classify": classify,
+    "newsletters": newsletters,
+    "other-inputs": other_inputs,
     "train": train,
     "hostile": hostile,
     "one-message": one_message,
