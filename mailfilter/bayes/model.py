@@ -59,7 +59,7 @@ class CountModel(ABC):
     @staticmethod
     @abstractmethod
     def extract(digests: Sequence[Digest]) -> Features:
-        """The features that this kind of model reads, for at most `MAX_BATCH` messages."""
+        """The features that this kind of model reads."""
 
     @abstractmethod
     def parts(self, features: Features) -> Floats:

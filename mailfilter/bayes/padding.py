@@ -10,7 +10,7 @@ from typing import Final
 
 import numpy as np
 
-from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, field_features
+from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, text_features
 from mailfilter.bayes.model import CountModel, Floats
 from mailfilter.message.digest import Digest
 
@@ -37,8 +37,8 @@ def parts_despite_padding(
     for index in suspects.nonzero()[0]:
         if len(text := digests[index].text) > PADDABLE_CHARS:
             starts = range(0, len(text) - STRETCH_CHARS // 2, STRETCH_CHARS // 2)
-            stretches = [Digest(text=text[at : at + STRETCH_CHARS]) for at in starts]
-            worst = model.parts(field_features(stretches))[:, 1, _WORDS].max(axis=0)
+            stretches = [text[at : at + STRETCH_CHARS] for at in starts]
+            worst = model.parts(text_features(stretches))[:, 1, _WORDS].max(axis=0)
             if digests[index].measure("text") > len(text):
                 # The pitch may be in what was left out, so the rest is no evidence for ham.
                 worst = worst.clip(0)

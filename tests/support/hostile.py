@@ -75,6 +75,9 @@ HOSTILE = {
         _HEAD + _numbered(_ATTACHED + b"X: %d\n", 7) + _nested(90) + b"\n" * 90_000 + b"x"
     ),
     "many attached messages": lambda: _parts(_ATTACHED + b"Subject: x\n\nx", 10_000),
+    "blocks of a status": lambda: _parts(
+        b"Content-Type: message/delivery-status" + b"\n" * 250_000 + b"x", 1
+    ),
     "many HTML parts": lambda: _parts(b"Content-Type: text/html\n\n" + b"<ul>" * 4000, 20),
     "many events": lambda: (
         _HEAD + b"Content-Type: text/calendar\n\n" + _numbered(b"SUMMARY:<b>&%d\n", 20_000)
