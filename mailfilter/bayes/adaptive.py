@@ -12,12 +12,12 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.bayes.calibration import shares
 from mailfilter.bayes.evidence import (
     EXTRA_FEATURES,
     ONE_SIDEDNESS,
     WEIGHT_UNIT,
     Evidence,
-    Singles,
     weigh,
 )
 from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, field_features
@@ -34,14 +34,15 @@ OWN_ERROR: Final = 0.5
 # A smaller change of weight is not worth storing.
 SMALLEST_CHANGE: Final = 0.03
 
-# A lesson that scores this far toward the other label, as a whole and by its words alone, is a
-# likely slip. By label.
+# A lesson that scores this far toward the other label, as a whole and by its words alone, is set
+# aside as a likely slip. By label, since ham that looks like spam is worse to leave unlearned.
 SLIP_MARGINS: Final = (0.55, 0.45)
-# Such a spam lesson is set aside. Ham may be the first of a kind that would then never be learned,
-# so it only gets less weight.
-MAX_WEIGHT_OF_DOUBTED_HAM: Final = 1.0
 # But only once each label has this many lessons, unless its sender's record is against it too.
 LESSONS_TO_DOUBT: Final = 20
+# With fewer ham lessons whole kinds of wanted mail look like spam, and would never be learned.
+HAM_TO_DOUBT_HAM: Final = 300
+# Until the typical spam lesson scores this, spam that looks like ham is nothing unusual.
+SPAM_SCORE_TO_DOUBT_SPAM: Final = 0.4
 # People slip now and then. When more lessons than this disagree with the model, it is the model.
 FEW_SLIPS: Final = 15
 SLIP_SHARE: Final = 0.05
@@ -77,18 +78,19 @@ class Adaptive(CountModel):
     extract = staticmethod(field_features)
 
     _field_weights = np.full(len(FIELDS), 1 / len(FIELDS))
+    _knows_spam = False
     _next_calibration = 0
     _waiting: tuple[Features, ...] = ()
     """Of the last lessons of the roster, which have had no visit yet."""
 
     def parts(self, features: Features) -> Floats:
         found = self._weigh(features)
-        shape = (-1, features.messages, features.segments)
-        fields = found.scores.astype(np.float64).reshape(shape).swapaxes(0, 1)
+        fields = found.scores.reshape(-1, features.messages, features.segments)
         if not self.two_labels:
-            return np.asarray(fields * _telling_fields(found, features))
-        weighted = fields * self.calibration().field_weights
-        return np.concatenate([np.zeros_like(fields), weighted], axis=1)
+            return np.asarray(fields.swapaxes(0, 1) * _telling_fields(found, features), np.float64)
+        parts = np.zeros((features.messages, 2, len(FIELDS)))
+        parts[:, 1] = shares(fields[0], self.calibration().field_weights)
+        return parts
 
     def contributions(self, features: Features, label: str) -> Floats:
         found, sizes = self._weigh(features), np.diff(features.bounds)
@@ -145,11 +147,6 @@ class Adaptive(CountModel):
             self._visits_owed = max(self._visits_owed - count, 0)
             most -= count
 
-    def doubted(self) -> list[int]:
-        rows = self.roster.rows
-        is_doubted = ~rows["counted"] | (rows["margin"] < -SLIP_MARGINS[0])
-        return list(rows["key"][is_doubted & ~rows["guess"]].tolist())
-
     def _most_together(self) -> int:
         fewest = min(filter(None, self.lessons), default=0)
         return min(1 + int(_SHARE_TOGETHER * fewest), _MOST_TOGETHER)
@@ -157,7 +154,8 @@ class Adaptive(CountModel):
     def _visit(self, indexes: NDArray[np.intp], lessons: Sequence[Features]) -> Floats:
         """Score lessons as if unseen, and set their weights by that. Returns how far each moved."""
         if self.two_labels and self.visits >= self._next_calibration:
-            self._field_weights = self.calibration().field_weights
+            self._field_weights, _, spam = self.calibration()
+            self._knows_spam = len(spam) > 0 and spam[len(spam) // 2] >= SPAM_SCORE_TO_DOUBT_SPAM
             wait = max(_VISITS_PER_CALIBRATION, int(_SHARE_PER_ROUND * len(self.roster)))
             self._next_calibration = self.visits + wait
         features, rows = Features.join(lessons), self.roster.rows[indexes]
@@ -176,11 +174,15 @@ class Adaptive(CountModel):
         margins = signs * scores
         overall = (margins @ self._field_weights)[:, :, None]
         rows["margin"], rows["scores"] = overall.min(axis=(1, 2)), scores[:, 0]
-        counted, limits = self._limits(indexes, rows["margin"], margins)
+        counted = rows["margin"] >= 0
+        for one in (~counted).nonzero()[0].tolist():
+            by_words = (margins[one, 0, TEXT] + margins[one, 0, OPENING]) / 2
+            counted[one] = not self._is_slip(indexes[one], max(rows["margin"][one], by_words))
         errors = OWN_ERROR * np.maximum(MARGIN - margins, 0)
         errors += (1 - OWN_ERROR) * np.maximum(MARGIN - overall, 0)
         scale = _step_per_weight(sizes)[:, None]
-        wanted = (np.minimum(RATE * errors, limits) * (signs * scale)).astype(np.int32)
+        weights = np.minimum(RATE * errors, MAX_WEIGHT) * counted[:, None, None]
+        wanted = (weights * (signs * scale)).astype(np.int32)
         moved = (np.abs(wanted - steps) / scale).max(axis=1)
 
         rows["visited"] = np.arange(self.visits + 1, self.visits + 1 + len(rows))
@@ -200,25 +202,16 @@ class Adaptive(CountModel):
         self.revised.update(rows["key"].tolist())
         return np.asarray(moved.sum(axis=1) / len(FIELDS))
 
-    def _limits(
-        self, indexes: NDArray[np.intp], overall: Singles, margins: Singles
-    ) -> tuple[NDArray[np.bool_], Floats]:
-        """For each lesson, whether it is counted, and the most weight that it may have."""
-        limits = np.full((len(indexes), 1, 1), MAX_WEIGHT)
-        for one in (overall < 0).nonzero()[0].tolist():
-            by_words = (margins[one, 0, TEXT] + margins[one, 0, OPENING]) / 2
-            if self._is_slip(indexes[one], max(overall[one], by_words)):
-                is_ham = self.roster.rows["column"][indexes[one]] == 0
-                limits[one] = MAX_WEIGHT_OF_DOUBTED_HAM if is_ham else 0
-        return limits.ravel() > 0, limits
-
     def _is_slip(self, index: int, margin: float) -> bool:
         if not self.two_labels:
             return False
         rows = self.roster.rows
         key, column, *_ = rows[index].item()
         backing = self.backing(key)
-        is_clear = margin < -SLIP_MARGINS[column] and min(self.lessons) >= LESSONS_TO_DOUBT
+        knows_enough = min(self.lessons) >= LESSONS_TO_DOUBT and (
+            self._knows_spam if column else self.lessons[0] >= HAM_TO_DOUBT_HAM
+        )
+        is_clear = knows_enough and margin < -SLIP_MARGINS[column]
         if backing > 0 or not (is_clear or backing < 0):
             return False
         is_aside = ~(rows["counted"] | rows["guess"]) & (rows["visited"] > 0)

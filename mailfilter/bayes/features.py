@@ -29,7 +29,6 @@ _HEADER_WORDS: Final = word_table(b".-", digits_alike=True)
 _SUBJECT_WORDS: Final = word_table(b"$")
 _TRAIT_WORDS: Final = word_table(b".-=")
 _TABLES: Final = (_TEXT_WORDS, _HEADER_WORDS, _SUBJECT_WORDS, _TRAIT_WORDS)
-_BLANK: Final = b"\nblank"
 
 # Keyed lines for the text, headers, subject and sender, and the bytes of the opening.
 _Texts = tuple[tuple[bytes, bytes, bytes, bytes], bytes]
@@ -75,17 +74,22 @@ class Features(NamedTuple):
 
 def field_features(digests: Sequence[Digest]) -> Features:
     """Per field, the set of words and word pairs, or of byte 4-grams. No segment is empty."""
-    return _hashed([_texts(digest) for digest in digests])
-
-
-def text_features(texts: Iterable[str]) -> Features:
-    """The text and the opening of messages that are only these texts. Other fields mean nothing."""
-    return _hashed(
-        [
-            ((f"\ntext {text}".encode(), _BLANK, _BLANK, _BLANK), _opening("", text))
-            for text in map(_as_read, texts)
-        ]
-    )
+    texts = [_texts(digest) for digest in digests]
+    streams = [
+        stream.translate(table)
+        for lines, _ in texts
+        for stream, table in zip(lines, _TABLES, strict=True)
+    ]
+    openings = [opening for _, opening in texts]
+    words = hash_words(b"".join(streams))
+    both = np.empty(2 * len(words.singles), np.uint32)
+    both[::2], both[1::2] = words.singles, words.pairs
+    firsts = 2 * words.starts.searchsorted([0, *accumulate(map(len, streams))])
+    segments = [both[start:end] for start, end in pairwise(firsts.tolist())]
+    grams = hash_grams(b"".join(openings))
+    for number, (start, end) in enumerate(pairwise([0, *accumulate(map(len, openings))])):
+        segments.insert(number * SEGMENTS + OPENING, grams[start:end])
+    return _as_sets(segments)
 
 
 def word_features(digests: Sequence[Digest]) -> Features:
@@ -125,24 +129,6 @@ def vocabulary(digests: Iterable[Digest]) -> tuple[list[str], Slots]:
     words = sorted(distinct)
     slots = hash_words(b"\ntext " + b" ".join(words)).singles[1:]
     return [word.decode() for word in words], slots
-
-
-def _hashed(texts: Sequence[_Texts]) -> Features:
-    streams = [
-        stream.translate(table)
-        for lines, _ in texts
-        for stream, table in zip(lines, _TABLES, strict=True)
-    ]
-    openings = [opening for _, opening in texts]
-    words = hash_words(b"".join(streams))
-    both = np.empty(2 * len(words.singles), np.uint32)
-    both[::2], both[1::2] = words.singles, words.pairs
-    firsts = 2 * words.starts.searchsorted([0, *accumulate(map(len, streams))])
-    segments = [both[start:end] for start, end in pairwise(firsts.tolist())]
-    grams = hash_grams(b"".join(openings))
-    for number, (start, end) in enumerate(pairwise([0, *accumulate(map(len, openings))])):
-        segments.insert(number * SEGMENTS + OPENING, grams[start:end])
-    return _as_sets(segments)
 
 
 def _as_sets(segments: list[Slots]) -> Features:

@@ -109,10 +109,6 @@ class CountModel(ABC):
         """Take a lesson back. Without its `features`, the table keeps what it added."""
         self.drop(key, features)
 
-    def doubted(self) -> list[int]:
-        """The keys of the lessons that it takes for slips, oldest first."""
-        return []
-
     @property
     def is_unsettled(self) -> bool:
         return round(self._visits_owed) > 0

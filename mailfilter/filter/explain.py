@@ -8,7 +8,6 @@ import numpy as np
 
 from mailfilter.bayes.features import feature_names, vocabulary
 from mailfilter.bayes.model import CountModel
-from mailfilter.bayes.padding import parts_despite_padding
 from mailfilter.filter import judging
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice
@@ -103,7 +102,7 @@ def _marking(model: CountModel, column: int, digests: Sequence[Digest], most: in
 
 
 def _evidence(model: CountModel, batch: Batch, label: str, most: int) -> Evidence:
-    parts = parts_despite_padding(model, batch.digests, batch.features)[0]
+    parts = model.parts(batch.features)[0]
     own = parts[model.labels.index(label)] - (parts[0] if model.two_labels else 0)
     names = feature_names(batch.digests[0])
     weights: dict[str, float] = {}

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from mailfilter.bayes.padding import parts_despite_padding
 from mailfilter.config.settings import Settings
 from mailfilter.filter import rules
 from mailfilter.filter.batch import Batch
@@ -24,8 +23,7 @@ def judge(models: Models, batch: Batch, user: str, *, hurried: bool = False) -> 
     learner = models.of(user, hurried=hurried)
     scale, examples = learner.scale(), learner.examples()
     with learner.model() as model:
-        parts = parts_despite_padding(model, batch.digests, batch.features)
-    scores = [spam - ham for ham, spam in parts.sum(axis=2).tolist()]
+        scores = [spam - ham for ham, spam in model.scores(batch.features).tolist()]
     judgements, gathered = [], []
     for score, facts in zip(scores, facts_of(models, batch.digests, user), strict=True):
         if copied := _copied_label(models.db, examples.worth_comparing(facts, score, scale), facts):

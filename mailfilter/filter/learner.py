@@ -41,7 +41,7 @@ QUICK_CHANGES: Final = 20
 VISITS_PER_TRANSACTION: Final = 300
 BULK_LESSONS_PER_REHEARSAL: Final = 64
 LATELY_JUNKED: Final = 50
-LATELY_DOUBTED: Final = 200
+LATELY_SET_ASIDE: Final = 200
 
 log: Final = logging.getLogger(__name__)
 
@@ -142,11 +142,12 @@ class Learner:
         if kept and kept[0] == self.head:
             return kept[1]
         with self.model() as model:
-            mine, doubted = self.head, model.doubted()[-LATELY_DOUBTED:]
+            mine, rows = self.head, model.roster.rows
+            aside = rows["key"][~rows["counted"]][-LATELY_SET_ASIDE:].tolist()
         with self._db.reading():
             head = ledger.read_head(self._db, self.user, self.task)
             examples = Examples(
-                ledger.examples(self._db, head.id, LATELY_JUNKED, doubted) if head else ()
+                ledger.examples(self._db, head.id, LATELY_JUNKED, aside) if head else ()
             )
         # Until another thread's change is committed, the model is ahead of what was read.
         if head and head == mine:

@@ -10,9 +10,11 @@ from mailfilter.message.digest import Digest
 from mailfilter.message.domains import organisation
 from mailfilter.message.names import name_fit
 from mailfilter.store.ledger import Example
-from mailfilter.store.senders import parents_of
+from mailfilter.store.senders import SEVERAL_HAM_LESSONS, parents_of
 
 NEAR_COPY_OVERLAP: Final = 0.6
+# One sender's notices share a template, so a slip with one must not junk all the others.
+KEPT_SENDER_OVERLAP: Final = 0.8
 SAME_TEXT_OVERLAP: Final = 0.9
 # Comparing texts is slow.
 MAX_COMPARISONS: Final = 10
@@ -21,17 +23,17 @@ MAX_COMPARISONS: Final = 10
 class Examples:
     def __init__(self, newest_first: Iterable[Example] = ()) -> None:
         self._by_domain: dict[str, list[Example]] = {}
-        self._doubted: list[Example] = []
+        self._set_aside: list[Example] = []
         for one in newest_first:
             self._by_domain.setdefault(one.sender.rpartition("@")[2], []).append(one)
-            self._doubted += [one] * one.is_doubted
+            self._set_aside += [one] * one.is_set_aside
 
     def worth_comparing(self, facts: Facts, score: float, scale: Scale) -> list[Example]:
         """Those whose label would change this message's verdict, if it were their copy."""
         digest, standing = facts.digest, facts.standing
         own_domain = self._by_domain.get(digest.sender_domain, [])
-        # The model carries other lessons across domains, but has learned little from these.
-        elsewhere = [] if facts.is_from_known_organisation else self._doubted
+        # The model carries other lessons across domains, but has learned nothing from these.
+        elsewhere = [] if facts.is_from_known_organisation else self._set_aside
         if not (own_domain or elsewhere):
             return []
         is_doubtful = not scale.ready or score >= scale.even
@@ -61,19 +63,21 @@ class Examples:
 
 
 def copies(facts: Facts, other: Digest) -> bool:
-    """A known sender's answer is no copy of what it quotes."""
-    digest = facts.digest
-    is_known_reply = facts.standing.ham and digest.first_header("in-reply-to")
-    if is_known_reply and (digest.sender != other.sender or is_answer(digest, other)):
+    digest, standing = facts.digest, facts.standing
+    # An answer is no copy of what it quotes, unless it is a stranger's reminder.
+    if digest.first_header("in-reply-to") and (
+        digest.sender != other.sender or (standing.ham and is_answer(digest, other))
+    ):
         return False
-    return is_near_copy(digest, other)
+    is_kept = standing.ham >= SEVERAL_HAM_LESSONS
+    return is_near_copy(digest, other, KEPT_SENDER_OVERLAP if is_kept else NEAR_COPY_OVERLAP)
 
 
 def is_answer(digest: Digest, other: Digest) -> bool:
     return other.message_id in parents_of(digest)
 
 
-def is_near_copy(digest: Digest, other: Digest) -> bool:
+def is_near_copy(digest: Digest, other: Digest, least: float = NEAR_COPY_OVERLAP) -> bool:
     features = field_features([digest, other])
     text, opening = (
         _overlap(*(set(features.message(index).segment(field).tolist()) for index in (0, 1)))
@@ -81,7 +85,7 @@ def is_near_copy(digest: Digest, other: Digest) -> bool:
     )
     # Two short notes under one long footer are alike too, but not in their subjects.
     alike = subjects_match(digest.subject, other.subject)
-    needed = NEAR_COPY_OVERLAP if alike else SAME_TEXT_OVERLAP
+    needed = least if alike else SAME_TEXT_OVERLAP
     return text >= needed and opening >= NEAR_COPY_OVERLAP
 
 

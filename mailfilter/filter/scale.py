@@ -16,7 +16,7 @@ LESSONS_TO_BE_READY: Final = {"ham": 20, "spam": 3}
 
 # Places between the typical ham, at 0, and the typical spam, at 1.
 # Mail of a kind that no lesson has shown scores about halfway, so the threshold stays above that.
-UNSEEN_KINDS: Final = 0.57
+UNSEEN_KINDS: Final = 0.6
 # Ham that scores higher than this is more likely a slip, and no threshold would save it.
 BELIEVABLE_HAM: Final = 0.8
 # The score that one ham in 1,000 reaches is estimated from the mean of the highest few, which is
@@ -25,13 +25,13 @@ BELIEVABLE_HAM: Final = 0.8
 TOP_HAM: Final = 25
 TOP_HAM_SHARE: Final = 0.003
 ENOUGH_HAM: Final = 1000
-SHORT_BY_GAP: Final = 0.24
+SHORT_BY_GAP: Final = 0.2
 SHORT_BY_SPREAD: Final = 2.0
 HAM_FOR_A_TAIL: Final = 200
 # Evidence that plainly leans to ham never junks a message. Unfamiliar mail leans to spam the more
 # that ham lessons outnumber spam, so the limit rises with that.
-LOWEST: Final = -0.13
-LOPSIDED: Final = 0.17
+LOWEST: Final = -0.2
+LOPSIDED: Final = 0.1
 # So few lessons leave out whole kinds of mail. This many add 1 to the threshold.
 TOO_FEW_HAM: Final = 21
 # A handful of ham that is unlike the rest, such as newsletters among letters, hardly moves that
@@ -40,8 +40,14 @@ TOO_FEW_HAM: Final = 21
 HIGHEST_HAM: Final = 2
 HIGHEST_HAM_SHARE: Final = 0.004
 SHORT_BY_TENFOLD: Final = 0.2
+# They could be slips, so they raise it by at most this much for each tenfold.
+MOST_BY_TENFOLD: Final = 0.8
 # For each ham lesson that is set aside as a slip, this many of the highest may be slips too.
 UNNOTICED_SLIPS: Final = 2
+# Where spam lessons are set aside, other slips have gone unnoticed and taught wanted mail as spam.
+# The threshold rises by this many times their share, up to a limit.
+FOR_SLIPS: Final = 1.5
+MOST_FOR_SLIPS: Final = 0.25
 CAUTION: Final = {"low": -0.1, "normal": 0.0, "high": 0.2}
 
 _SLOPE: Final = 12.0
@@ -117,8 +123,7 @@ def scale_for(model: Model, held: Mapping[str, int], lessons: Calibration, guard
         return Scale(math.log(999) * (1 + 5 * CAUTION[model.caution]), 0, 1, missing)
     if not (len(ham) and len(spam)):
         return Scale(1, 0, _SLOPE, missing)
-    # Beyond -1, a score only shows how hard other lessons pull the other way.
-    typical_ham = max(float(ham[len(ham) // 2]), -1)
+    typical_ham = float(ham[len(ham) // 2])
     gap = float(spam[len(spam) // 2]) - typical_ham
     lowest = LOWEST + LOPSIDED * (max(len(ham) - len(spam), 0) / (len(ham) + len(spam) + 20)) ** 2
     rare_ham = _rare_score(ham, max(typical_ham + BELIEVABLE_HAM * gap, 0), gap)
@@ -128,14 +133,17 @@ def scale_for(model: Model, held: Mapping[str, int], lessons: Calibration, guard
     if len(ham) < ENOUGH_HAM:
         # The kinds that stand out are mostly firms' mail, which is guarded if half of all ham is.
         exposure = max(1 - 2 * guarded / held["ham"], 0)
-        threshold += exposure * max(_above_the_highest(ham, held["ham"] - len(ham)) - threshold, 0)
+        tenfolds = math.log10(ENOUGH_HAM / len(ham))
+        above = _highest(ham, held["ham"] - len(ham)) + SHORT_BY_TENFOLD * tenfolds
+        threshold += exposure * min(max(above - threshold, 0), MOST_BY_TENFOLD * tenfolds)
+    threshold += min(FOR_SLIPS * (1 - len(spam) / held["spam"]), MOST_FOR_SLIPS)
     return Scale(threshold + CAUTION[model.caution], even, _SLOPE, missing)
 
 
-def _above_the_highest(ham: Floats, set_aside: int) -> float:
+def _highest(ham: Floats, set_aside: int) -> float:
     believed = ham[: max(len(ham) - UNNOTICED_SLIPS * set_aside, len(ham) // 2 + 1)]
     highest = believed[-HIGHEST_HAM - int(HIGHEST_HAM_SHARE * len(ham)) :]
-    return float(highest.mean()) + SHORT_BY_TENFOLD * math.log10(ENOUGH_HAM / len(ham))
+    return float(highest.mean())
 
 
 def _rare_score(ham: Floats, believable: float, gap: float) -> float:

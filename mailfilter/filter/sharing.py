@@ -10,7 +10,6 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from mailfilter.bayes.model import Floats
-from mailfilter.bayes.padding import parts_despite_padding
 from mailfilter.config.settings import Settings
 from mailfilter.filter import advice
 from mailfilter.filter.advice import Trial, Vote
@@ -53,10 +52,6 @@ class SharedModel:
         for name, is_trusted in self._advisers(own.user).items():
             adviser = load(name)
             scale, (scores, strengths) = adviser.scale(), _weighed(adviser, batch)
-            if is_trusted:
-                with adviser.model() as model:
-                    parts = parts_despite_padding(model, batch.digests, batch.features)
-                scores = (parts[:, 1] - parts[:, 0]).sum(axis=1)
             is_spam = (scores >= scale.threshold) & (is_trusted | (strengths >= least))
             opinions.append(_Opinion(adviser, is_trusted, strengths, list(is_spam & scale.ready)))
         return {
@@ -122,7 +117,7 @@ class SharedModel:
 
 
 def _weighed(adviser: Learner, batch: Batch) -> tuple[Floats, Floats]:
-    """Scores and strengths. A second look for padding would find some in all unfamiliar mail."""
+    """Scores and strengths."""
     with adviser.model() as model:
         by_label = model.scores(batch.features)
         scores = by_label[:, 1] - by_label[:, 0]

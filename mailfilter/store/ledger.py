@@ -65,7 +65,7 @@ class Example(NamedTuple):
     sender: str
     subject: str
     authentication: str
-    is_doubted: bool
+    is_set_aside: bool
 
 
 class Tally(NamedTuple):
@@ -253,8 +253,8 @@ def newest_ham(db: Database, model: int, most: int) -> list[bytes]:
     return [packed for (packed,) in rows]
 
 
-def examples(db: Database, model: int, junked: int, doubted: Sequence[int]) -> list[Example]:
-    """Newest first and bar forgeries: the last that were `junked`, and the user's `doubted`."""
+def examples(db: Database, model: int, junked: int, set_aside: Sequence[int]) -> list[Example]:
+    """Newest first and bar forgeries: the last that were `junked`, and the user's `set_aside`."""
     rows = db.run(
         "SELECT message, label, time, sender, subject, authentication,"
         " position IN (SELECT value FROM json_each(?3))"
@@ -266,7 +266,7 @@ def examples(db: Database, model: int, junked: int, doubted: Sequence[int]) -> l
         ")) ORDER BY position DESC",
         model,
         junked,
-        json.dumps(doubted),
+        json.dumps(set_aside),
     )
     return list(map(Example._make, rows))
 

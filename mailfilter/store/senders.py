@@ -140,10 +140,12 @@ def standings(db: Database, user: str, digests: Sequence[Digest]) -> list[Standi
 
 
 def backing(db: Database, model: int, position: int) -> Literal[-1, 0, 1]:
-    """1 if the user gave a lesson's sender its label on several occasions. -1 if the sender's
-    mail, forgeries aside, has had the other label several times, and far more often."""
+    """1 if the user gave a lesson's sender its label on several occasions, or if several
+    of the sender's messages are ham and none is spam. -1 if the sender's mail, forgeries aside,
+    has had the other label several times, and far more often."""
     found: Literal[-1, 0, 1] | None = db.value(
         "SELECT CASE WHEN said = label AND times_said > 1 THEN 1"
+        " WHEN label = 'ham' AND ham > 1 AND NOT spam THEN 1"
         " WHEN authentication = 'fail' OR authenticated_ham AND authentication != 'pass' THEN 0"
         " WHEN iif(label = 'ham', spam > 2 * ham, ham > 2 * spam) THEN -1 END"
         " FROM lessons JOIN messages ON id = message JOIN senders USING (user)"

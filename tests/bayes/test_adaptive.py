@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from demo.mail import make
 from mailfilter.bayes import Adaptive, Multinomial, features
 from mailfilter.bayes.folding import fold
-from mailfilter.bayes.padding import parts_despite_padding
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
 
@@ -87,8 +86,7 @@ def test_visible_padding_does_not_hide_spam(messages, share_before):
     padding.insert(int(share_before * messages), parse(make("spam", 100)).text)
 
     def score(raw):
-        digests = [parse(raw)]
-        return parts_despite_padding(model, digests, model.extract(digests))[0, 1].sum()
+        return model.scores(model.extract([parse(raw)]))[0, 1]
 
     assert score(make("spam", 100, body=" ".join(padding))) > 0.3
     assert score(make("ham", 100, body=" ".join(padding))) < 0
