@@ -42,15 +42,20 @@ class AccountStore:
         return self._models.as_known(digests, self._user)
 
     def judge(self, digests: Sequence[Digest]) -> list[Judgement]:
-        """And put the verdicts in history."""
+        """And put the verdicts in history, but for those that it has from the mail's delivery."""
         return [one for group in batched(digests) for one in self.judge_batch(self._batch(group))]
 
     def judge_batch(self, batch: Batch) -> list[Judgement]:
         began = time.perf_counter()
         judgements = judging.judge(self._models, batch, self._user)
         pairs, seconds = zip(batch.digests, judgements, strict=True), time.perf_counter() - began
+        given = self.verdicts_at_delivery([digest.identity for digest in batch.digests])
         self._recorder.record(
-            [Judged(self.clock(), self._user, self._via, *two, seconds) for two in pairs]
+            [
+                Judged(self.clock(), self._user, self._via, digest, judgement, seconds)
+                for digest, judgement in pairs
+                if given.get(digest.identity) != judgement.verdict
+            ]
         )
         return judgements
 
@@ -105,6 +110,11 @@ class AccountStore:
             for identity, message in self.message_ids(identities).items()
             if messages.verdict_of(self._db, message)[0] == "spam"
         }
+
+    def verdicts_at_delivery(self, identities: Collection[str]) -> dict[str, str]:
+        """By identity, where the proxy, the milter, the spamd port or `pipe` gave the last."""
+        self._recorder.flush()
+        return history.verdicts_at_delivery(self._db, self._user, identities)
 
     def message_ids(self, identities: Collection[str]) -> dict[str, int]:
         return messages.find(self._db, self._user, identities) if identities else {}

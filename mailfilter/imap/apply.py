@@ -13,6 +13,7 @@ from mailfilter.filter.batch import batched
 from mailfilter.imap import bulk_moves
 from mailfilter.imap.plan import intents
 from mailfilter.imap.plan.changes import Fetched, Moment, Plan
+from mailfilter.imap.plan.unseen_moves import Findings
 from mailfilter.imap.refusals import is_refusal
 from mailfilter.imap.session import JUNK_KEYWORD, Session
 from mailfilter.message.digest import Digest
@@ -39,6 +40,7 @@ class Arrivals(NamedTuple):
     missed: int = 0
     """How many were gone before they could be read."""
     may_bring_back: bool = False
+    unseen: Findings = Findings()
 
 
 class Applier:
@@ -116,16 +118,19 @@ class Applier:
 
     def _judge_in_inbox(self, latest: dict[str, Tracked], arrivals: Arrivals) -> None:
         judgements = self._store.judge([mail.digest for mail in arrivals.new_mail])
-        touched = []
+        touched, doubted = [], []
         for mail, judgement in zip(arrivals.new_mail, judgements, strict=True):
             identity = mail.digest.identity
-            latest[identity] = intents.judged(
-                latest[identity], mail, judgement, self._account.action, arrivals.at.layout
-            )
+            is_doubted = mail.uid in arrivals.unseen.doubted
+            if not is_doubted:
+                latest[identity] = intents.judged(
+                    latest[identity], mail, judgement, self._account.action, arrivals.at.layout
+                )
             is_unsure = intents.goes_to_unsure(judgement, arrivals.at.layout)
-            if mail.marks and (judgement.verdict == "spam" or is_unsure):
-                touched.append(identity)
+            if (mail.marks or is_doubted) and (judgement.verdict == "spam" or is_unsure):
+                (touched if mail.marks else doubted).append(identity)
         self._store.set_aside(touched, Aside.TOUCHED)
+        self._store.set_aside(doubted, Aside.DOUBTED)
 
     def _judge_filed(self, latest: dict[str, Tracked], arrivals: Arrivals) -> None:
         store = self._store

@@ -8,8 +8,9 @@ OSError (the connection is unusable).
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
+from imapclient.datetime_util import parse_to_datetime
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
 from mailfilter.config.credentials import read_secret
@@ -33,6 +34,17 @@ _MARKS: Final = {
 }
 
 FolderStatus = dict[bytes, int]
+
+
+class Content(NamedTuple):
+    uid: int
+    marks: int
+    date: float
+    """Its INTERNALDATE, which a move keeps."""
+    saved: float
+    """When it came to this folder (RFC 8514), or 0 if the server does not say."""
+    raw: bytes
+    """Its start."""
 
 
 class Session:
@@ -184,6 +196,11 @@ class Session:
             self._untagged.pop("EXISTS", None)
         return [uid for uid in self.search(f"UID {first}:*") if uid >= first]
 
+    def count(self, uids: range) -> int:
+        """Of those that are still there."""
+        self._client.noop()
+        return len(self.search(f"UID {uids[0]}:{uids[-1]} UNDELETED"))
+
     def marks(self, uids: Collection[int]) -> dict[int, int | None]:
         """None for a message that is gone. SEARCH is many times quicker to parse than FETCH."""
         if not uids:
@@ -203,28 +220,15 @@ class Session:
             for uid in uids
         }
 
-    def fetch(
-        self, uids: Sequence[int], *, headers_only: bool = False
-    ) -> dict[int, tuple[int, float, bytes | None]]:
-        """By UID, the marks, INTERNALDATE and start of each message that still exists."""
+    def fetch(self, uids: Sequence[int], *, headers_only: bool = False) -> dict[int, Content]:
+        """By UID, each message that still exists."""
         self._beat()
         self._note_changes()
         body = f"BODY.PEEK[{'HEADER' if headers_only else ''}]<0.{READ_LIMIT}>"
-        return {
-            uid: (
-                sum(
-                    {
-                        _MARKS.get(flag.lower(), 0)
-                        for flag in data.get(b"FLAGS", ())
-                        if isinstance(flag, bytes)
-                    }
-                ),
-                data[b"INTERNALDATE"].timestamp(),
-                next((value for key, value in data.items() if key.startswith(b"BODY[")), None),
-            )
-            for uid, data in self._client.fetch(list(uids), ["FLAGS", "INTERNALDATE", body]).items()
-            if data.get(b"INTERNALDATE")
-        }
+        # Dovecot notes SAVEDATE exactly only in folders where it has been asked for before.
+        items = ["FLAGS", "INTERNALDATE", *["SAVEDATE"] * self.can("SAVEDATE"), body]
+        fetched = self._client.fetch(list(uids), items)
+        return {uid: found for uid, data in fetched.items() if (found := _content(uid, data))}
 
     def move(self, uids: Sequence[int], target: str) -> None:
         self._beat()
@@ -316,6 +320,16 @@ class Session:
         self._changed |= "EXPUNGE" in self._untagged or "FETCH" in self._untagged
         for name in self._untagged.keys() - {"BYE", "EXISTS", "CAPABILITY"}:
             del self._untagged[name]
+
+
+def _content(uid: int, data: dict[bytes, Any]) -> Content | None:
+    raw = next((value for key, value in data.items() if key.startswith(b"BODY[")), None)
+    if raw is None or not data.get(b"INTERNALDATE"):
+        return None
+    flags = (flag.lower() for flag in data.get(b"FLAGS", ()) if isinstance(flag, bytes))
+    marks = sum({_MARKS.get(flag, 0) for flag in flags})
+    saved = parse_to_datetime(data[b"SAVEDATE"]).timestamp() if data.get(b"SAVEDATE") else 0
+    return Content(uid, marks, data[b"INTERNALDATE"].timestamp(), saved, raw)
 
 
 def _is_complete(status: FolderStatus) -> bool:

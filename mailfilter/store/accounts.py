@@ -8,7 +8,7 @@ from mailfilter.config.settings import Account
 from mailfilter.store.database import Database
 
 TABLES: Final = {"accounts": "name"} | dict.fromkeys(
-    "folders tracked tracked_details copies first_tries bursts junkings reviews".split(),
+    "folders tracked tracked_details copies gaps first_tries bursts junkings reviews".split(),
     "account",
 )
 """All that the watcher remembers, and the column that names the account in each."""
@@ -40,7 +40,7 @@ def claim(db: Database, name: str, configured: Mapping[str, str]) -> None:
     if source and source != name:
         _rename(db, source, name)
     if not own:
-        for table in ("folders", "copies", "first_tries"):
+        for table in ("folders", "copies", "gaps", "first_tries"):
             db.run(f"DELETE FROM {table} WHERE account = ?", name)
         db.run("UPDATE tracked SET folder = '', inbox_uid = 0 WHERE account = ?", name)
         db.run("INSERT OR REPLACE INTO accounts VALUES (?, ?, 0, 0)", name, configured[name])

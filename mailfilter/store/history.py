@@ -11,6 +11,8 @@ from mailfilter.store.database import Database, conditions
 EventKind = Literal["verdict", "move", "lesson", "forget"]
 # The `via` of what `undo` takes back and puts back.
 UNDO: Final = "undo"
+# The `via` of verdicts that were given before the mail reached a mailbox.
+DELIVERY: Final = ("proxy", "milter", "spamd", "pipe")
 
 
 class Aside(StrEnum):
@@ -18,11 +20,13 @@ class Aside(StrEnum):
 
     TOUCHED = "touched"
     FILED = "filed"
+    DOUBTED = "doubted"
 
 
 _IN_WORDS: Final = {
     Aside.TOUCHED: "not moved: already read, flagged or answered",
     Aside.FILED: "filed in Junk by the server",
+    Aside.DOUBTED: "not moved: you may have put it in the inbox yourself",
 }
 
 
@@ -126,6 +130,20 @@ def set_aside(db: Database, messages: Iterable[int], why: Aside) -> None:
         " WHERE source IS NULL AND id = (SELECT id FROM events"
         " WHERE message = ? AND event = 'verdict' ORDER BY id DESC LIMIT 1)",
         [(why, _IN_WORDS[why], message) for message in messages],
+    )
+
+
+def verdicts_at_delivery(db: Database, user: str, identities: Collection[str]) -> dict[str, str]:
+    """Of the messages whose last verdict was given then. It is found by its time, which is kept."""
+    return dict(
+        db.run(
+            "SELECT identity, label FROM json_each(?2) CROSS JOIN messages"
+            " CROSS JOIN events INDEXED BY verdicts_by_user"
+            " WHERE messages.user = ?1 AND identity = value AND events.user = ?1 AND time = seen"
+            f" AND event = 'verdict' AND message = messages.id AND via IN {DELIVERY}",
+            user,
+            json.dumps(list(identities)),
+        )
     )
 
 

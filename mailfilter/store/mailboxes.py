@@ -71,7 +71,8 @@ class MailboxRecords:
     def drop_folder(self, name: str) -> None:
         """Its UIDs mean nothing any more, and its mail's vanishing teaches nothing."""
         self._db.run("DELETE FROM folders WHERE account = ? AND name = ?", self._name, name)
-        self._db.run("DELETE FROM copies WHERE account = ? AND folder = ?", self._name, name)
+        for table in ("copies", "gaps"):
+            self._db.run(f"DELETE FROM {table} WHERE account = ? AND folder = ?", self._name, name)
         self._db.run(
             "UPDATE tracked SET folder = '' WHERE account = ? AND folder = ?"
             " AND role IN ('inbox', 'junk', 'unsure', 'sorted')",
@@ -80,6 +81,19 @@ class MailboxRecords:
         )
         if name == INBOX:
             self._db.run("UPDATE tracked SET inbox_uid = 0 WHERE account = ?", self._name)
+
+    def gaps(self) -> dict[str, int]:
+        """By folder, the UIDs below `next_uid` that we never saw, less all that are explained."""
+        return dict(self._db.run("SELECT folder, count FROM gaps WHERE account = ?", self._name))
+
+    def add_gaps(self, folder: str, count: int) -> None:
+        if count:
+            self._db.run(
+                "INSERT INTO gaps VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET count = count + ?3",
+                self._name,
+                folder,
+                count,
+            )
 
     def load(self, identities: Iterable[str]) -> dict[str, Tracked]:
         wanted = (self._name, json.dumps(list(identities)))

@@ -342,7 +342,15 @@ def _habit_tables(db: "Database") -> None:
     db.execute("CREATE INDEX settling_sightings ON sightings (user, date) WHERE state = 1")
 
 
-MIGRATIONS: Final[tuple[Callable[["Database"], None], ...]] = (_version_1, _version_2)
+def _version_3(db: "Database") -> None:
+    # mailfilter.store.mailboxes.MailboxRecords.gaps describes the columns.
+    db.execute(
+        "CREATE TABLE gaps (account TEXT, folder TEXT, count INTEGER,"
+        " PRIMARY KEY (account, folder)) WITHOUT ROWID"
+    )
+
+
+MIGRATIONS: Final[tuple[Callable[["Database"], None], ...]] = (_version_1, _version_2, _version_3)
 FORMAT: Final = len(MIGRATIONS)
 # "mflt", which tells our files from other programs' databases.
 APPLICATION_ID: Final = 0x6D666C74

@@ -17,6 +17,7 @@ from mailfilter.imap.pool import candidates, dispatcher, visitor
 from mailfilter.imap.pool.candidates import Candidates
 from mailfilter.imap.pool.master import Master
 from mailfilter.imap.session import Session
+from mailfilter.message.stamp import stamp
 from tests.support.mail_server import MailServer, deliver
 from tests.support.person import SEEN, Person
 from tests.support.programs import account_table
@@ -152,6 +153,20 @@ def test_mail_that_comes_and_is_dragged_to_junk_between_two_visits_is_a_lesson(s
     one.visit()
     lessons = [site.lesson(raw, ann) for raw in (filed, tagged, beside)]
     assert lessons == [None, None, ("spam", "user")]
+
+
+@pytest.mark.parametrize("target", ["INBOX", "Archive"])
+def test_mail_that_sieve_files_and_is_rescued_between_two_visits_is_a_lesson(site, target):
+    ann, one = site.open().visitor()
+    teach_basics(site.filter, user=ann.username)
+    (judgement,) = site.filter.screen(wanted := make("loud", 1), [ann.username], "proxy")
+    site.deliver(stamp(wanted, judgement.headers()), ann.username)
+    ann.drag(wanted, "Junk", target)
+    one.visit()
+    assert (ann.places(wanted), site.lesson(wanted, ann)) == ([target], ("ham", "user"))
+    spam = site.deliver(make("spam", 100), ann.username)
+    one.visit()
+    assert ann.places(spam) == ["Junk"]
 
 
 def test_a_quiet_mailbox_is_not_opened_and_a_long_backlog_takes_turns(site, monkeypatch):

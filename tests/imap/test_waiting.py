@@ -50,7 +50,8 @@ def empty(dovecot, relay, tmp_path):
 def test_with_list_status_other_folders_cost_no_command_each(rig, relay):
     relay.commands.clear()
     junked = rig.deliver(make("loud", 1))
-    assert {command.arguments.split()[0] for command in relay.sent("STATUS")} == {'"Sent"'}
+    asked = {command.arguments.split()[0] for command in relay.sent("STATUS")}
+    assert asked == {'"Sent"', '"Junk"'}
     rig.move(junked, "Junk", FOLDERS[7])
     assert rig.lesson(junked) == ("ham", "user")
 

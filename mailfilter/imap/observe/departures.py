@@ -1,32 +1,70 @@
-"""Notice mail that came to the inbox and left it before we saw it.
+"""Notice mail that came to a folder and left it before we saw it, by the gap in the UIDs.
 
-Such mail in Junk looks as if the server had filed it, though the user put it there.
+Wherever such mail turns up, it looks as if it was delivered there, though the user moved it.
+
+Contract: a gap counts, across restarts too, until each folder has been looked at since it was found.
 """
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from mailfilter.filter import AccountStore
 from mailfilter.imap.observe.mailbox import Mailbox
+from mailfilter.imap.plan import changes, unseen_moves
+from mailfilter.imap.plan.changes import Fetched, Moment
+from mailfilter.imap.plan.unseen_moves import Findings
+from mailfilter.imap.session import FolderStatus
 from mailfilter.message.folders import Role
-from mailfilter.tracking import INBOX
+from mailfilter.tracking import DELETED, HOLDING, INBOX
+
+# No delivery passes through these. Gmail lists drafts in All Mail, and each saving leaves a gap.
+_NO_SOURCES: Final = (Role.SENT, Role.DRAFTS, Role.ALL)
 
 
 class Departures:
-    def __init__(self, mailbox: Mailbox) -> None:
-        self._mailbox = mailbox
-        self._skipped = self._explained = self._counted = 0
+    def __init__(self, store: AccountStore, mailbox: Mailbox) -> None:
+        self._store, self._records, self._mailbox = store, store.mailbox, mailbox
+        self._found: dict[tuple[str, int], int] = {}
+        """By folder and UIDVALIDITY, the gaps at the end of the last survey."""
+        self._in_inbox = self._not_in_junk = 0
+        """The inbox's gaps when they were last counted, and those whose mail Junk cannot get."""
 
-    def note_taken(self, uids: int, read: int) -> None:
-        """The inbox's next UID has risen by `uids`, of which this many were mail that we read."""
-        self._skipped += uids - read
-
-    def are_unexplained(self) -> bool:
+    def note_taken(self, name: str, gaps: int, rescued: int) -> None:
+        """Inside the unit of work that raises the folder's `next_uid`."""
         mailbox = self._mailbox
-        ahead = range(mailbox.folders[INBOX].next_uid, mailbox.roaming.status(INBOX)[b"UIDNEXT"])
-        waiting = sum(marks is not None for marks in mailbox.open(INBOX).marks(ahead).values())
-        self._counted = self._skipped + len(ahead) - waiting
-        return self._counted > self._explained
+        if mailbox.folders[name].role not in _NO_SOURCES:
+            self._records.add_gaps(name, gaps)
+        self._records.add_gaps(mailbox.junk_folder, -rescued)
+        junk = mailbox.junk_folder, mailbox.folders[mailbox.junk_folder].validity
+        if self._found.get(junk, 0) > 0:
+            self._found[junk] = max(self._found[junk] - rescued, 0)
 
-    def could_be(self, messages: int) -> bool:
-        """Whether at least so many have left unseen, and cannot have gone to another folder."""
-        if not self.are_unexplained():
+    def note_survey(self) -> bool:
+        """It has explained the gaps found before it. True if there are new ones for the next."""
+        folders = self._mailbox.folders
+        explained = {
+            name: gaps
+            for (name, validity), gaps in self._found.items()
+            if name in folders and folders[name].validity == validity
+        }
+        if explained:
+            with self._store.unit_of_work(durable=False):
+                for name, gaps in explained.items():
+                    self._records.add_gaps(name, -gaps)
+            self._in_inbox = self._not_in_junk = max(self._not_in_junk - explained.get(INBOX, 0), 0)
+        found = self._count(self._mailbox.statuses)
+        self._found = {(name, folders[name].validity): gaps for name, gaps in found.items() if gaps}
+        return bool(self._found)
+
+    def have_left_inbox(self) -> bool:
+        """Whether mail has, that may yet turn up in Junk."""
+        self._in_inbox = self._count({INBOX: self._mailbox.roaming.status(INBOX)})[INBOX]
+        return self._in_inbox > self._not_in_junk
+
+    def could_be_junked(self, messages: int) -> bool:
+        """Whether so many have left the inbox unseen, and cannot have gone to another folder."""
+        if not self.have_left_inbox():
             return False
         mailbox = self._mailbox
         elsewhere = sum(
@@ -34,8 +72,56 @@ class Departures:
             for name in mailbox.statuses
             if mailbox.folders[name].role not in (Role.INBOX, Role.JUNK, Role.SENT, Role.DRAFTS)
         )
-        return self._counted - self._explained - elsewhere >= messages
+        return self._in_inbox - self._not_in_junk - elsewhere >= messages
 
-    def explain(self) -> None:
-        """All that had reached Junk when they were last counted has been dealt with."""
-        self._explained = self._counted
+    def note_junk_taken(self) -> None:
+        """All that had reached Junk when the inbox's gaps were last counted is dealt with."""
+        self._not_in_junk = self._in_inbox
+
+    def moved_among(self, name: str, mails: Sequence[Fetched], at: Moment) -> Findings:
+        """Of a folder's arrivals, the new mail that was or may have been taken out of Junk."""
+        if at.layout.roles[name] in (Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS):
+            return Findings()
+        known = self._records.load(mail.digest.identity for mail in mails)
+        new, returned = {}, 0
+        for mail in mails:
+            was = known.get(mail.digest.identity)
+            if changes.is_new_delivery(was, mail, at) and not mail.marks & DELETED:
+                new[mail.uid] = mail.digest.identity
+            elif was:
+                returned += unseen_moves.may_have_left_a_gap(was, name)
+        if not new:
+            return Findings()
+        verdicts = self._store.verdicts_at_delivery(list(new.values()))
+        tagged = {identity for identity, verdict in verdicts.items() if verdict == "spam"}
+        signs = unseen_moves.signs_on(mails, tagged, at.now)
+        signs = {uid: signs[uid] for uid in new}
+        mailbox = self._mailbox
+        others = [other for other in mailbox.folders if other != name]
+        gaps = self._by_role([other for other in others if mailbox.folders[other].role in HOLDING])
+        # New mail must not wait for all the folders, unless there is a reason to ask.
+        if any(
+            one.overtaken or (gaps[Role.JUNK] and (one.tagged or one.saved_late))
+            for one in signs.values()
+        ):
+            gaps = self._by_role(others)
+        return unseen_moves.findings(signs, gaps, returned)
+
+    def _by_role(self, names: Sequence[str]) -> Counter[Role]:
+        by_role = Counter[Role]()
+        for name, gaps in self._count(self._mailbox.count(names)).items():
+            by_role[self._mailbox.folders[name].role] += max(gaps, 0)
+        return by_role
+
+    def _count(self, statuses: Mapping[str, FolderStatus]) -> Counter[str]:
+        """The gaps that are not explained: those behind `next_uid`, and those still ahead."""
+        behind, gaps = self._records.gaps(), Counter[str]()
+        for name, status in statuses.items():
+            folder = self._mailbox.folders[name]
+            if folder.role in _NO_SOURCES or folder.validity != status[b"UIDVALIDITY"]:
+                continue
+            ahead = range(folder.next_uid, status[b"UIDNEXT"])
+            gaps[name] = behind.get(name, 0) + len(ahead)
+            if ahead and gaps[name]:
+                gaps[name] -= self._mailbox.open(name).count(ahead)
+        return gaps

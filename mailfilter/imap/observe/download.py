@@ -6,7 +6,7 @@ from typing import Final
 from mailfilter.filter.batch import batched
 from mailfilter.imap.observe.fetcher import Fetcher, Place, place_of
 from mailfilter.imap.plan.changes import Fetched
-from mailfilter.imap.session import Session
+from mailfilter.imap.session import Content, Session
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
 from mailfilter.message.seal import is_review_mail
@@ -48,19 +48,19 @@ class Downloader:
             if keep and (earlier := kept.get((place_of(session, uid), headers_only))):
                 found[uid] = Fetched(uid, *earlier[:2], Digest.unpack(earlier[2]))
         for group in batched([uid for uid in uids if uid not in found], MESSAGES_PER_FETCH):
-            for uid, marks, date, raw in self.fetcher.fetch(session, group, headers_only):
-                found[uid] = mail = _parsed(uid, marks, date, raw, may_be_judged)
+            for content in self.fetcher.fetch(session, group, headers_only):
+                found[content.uid] = mail = _parsed(content, may_be_judged)
                 if keep:
-                    kept[place_of(session, uid), headers_only] = (marks, date, mail.digest.pack())
+                    place = place_of(session, mail.uid)
+                    kept[place, headers_only] = (mail.marks, mail.date, mail.digest.pack())
         mails = [found[uid] for uid in sorted(found)]
         known = self._as_known([mail.digest for mail in mails])
         return [mail._replace(digest=digest) for mail, digest in zip(mails, known, strict=True)]
 
 
-def _parsed(
-    uid: int, marks: int, date: float, raw: bytes, may_be_judged: Callable[[Fetched], bool]
-) -> Fetched:
-    mail = Fetched(uid, marks, date, parse(raw))
+def _parsed(content: Content, may_be_judged: Callable[[Fetched], bool]) -> Fetched:
+    uid, marks, date, saved, raw = content
+    mail = Fetched(uid, marks, date, parse(raw), saved)
     if (original := unwrap_report(raw)) is raw or may_be_judged(mail):
         return mail
     inner = parse(original)._replace(identity=mail.digest.identity)

@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 from imapclient.exceptions import IMAPClientError
 
 from mailfilter.imap.refusals import is_hang_up, is_refusal, is_throttling
-from mailfilter.imap.session import Session
+from mailfilter.imap.session import Content, Session
 from mailfilter.text import printable
 from mailfilter.tracking import INBOX
 
@@ -28,13 +28,6 @@ class Place(NamedTuple):
     folder: str
     validity: int
     uid: int
-
-
-class Content(NamedTuple):
-    uid: int
-    marks: int
-    date: float
-    raw: bytes
 
 
 def place_of(session: Session, uid: int) -> Place:
@@ -174,7 +167,7 @@ def _can_fetch(session: Session, place: Place, headers_only: bool) -> bool:
 def _fetch_all(session: Session, uids: Sequence[int], headers_only: bool) -> list[Content]:
     """Each message that is still there, or an error."""
     try:
-        fetched = session.fetch(uids, headers_only=headers_only)
+        found = session.fetch(uids, headers_only=headers_only)
     except ValueError as error:
         raise IMAPClientError(f"the reply to FETCH makes no sense: {error}") from None
     except IMAPClientError as error:
@@ -182,11 +175,6 @@ def _fetch_all(session: Session, uids: Sequence[int], headers_only: bool) -> lis
         if not is_refusal(error) or len(left := _still_there(session, uids)) == len(uids):
             raise
         return _fetch_all(session, left, headers_only) if left else []
-    found = {
-        uid: Content(uid, marks, date, raw)
-        for uid, (marks, date, raw) in fetched.items()
-        if raw is not None
-    }
     # Exchange sometimes answers OK and leaves a message out.
     if withheld := _still_there(session, [uid for uid in uids if uid not in found]):
         raise IMAPClientError(f"no content came for UID {withheld[0]}")

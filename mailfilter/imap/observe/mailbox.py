@@ -109,12 +109,17 @@ class Mailbox:
         """Those that can be opened and still have the UIDs that we know."""
         known = [name for name in names if name in self.folders]
         uncounted = [name for name in known if name not in self.statuses]
-        statuses = self.statuses | self._count(uncounted)
+        statuses = self.statuses | self.count(uncounted)
         return [
             name
             for name in known
             if name in statuses and statuses[name][b"UIDVALIDITY"] == self.folders[name].validity
         ]
+
+    def count(self, names: Collection[str]) -> dict[str, FolderStatus]:
+        """The present status of each that can be opened."""
+        counted = self._census.take(names, (INBOX, self.layout.junk))
+        return {name: status for name, status in counted if status}
 
     def refresh_folders(self) -> Iterator[None]:
         """Notice folders that came, went or changed, and take each one's `statuses`.
@@ -152,10 +157,6 @@ class Mailbox:
             )
         return layout
 
-    def _count(self, names: Collection[str]) -> dict[str, FolderStatus]:
-        counted = self._census.take(names, (INBOX, self.layout.junk))
-        return {name: status for name, status in counted if status}
-
     def _first_statuses(self) -> dict[str, FolderStatus]:
         """Mail may be waiting, so folders that we know are left for the survey if all is well."""
         roles = self.layout.roles
@@ -166,9 +167,9 @@ class Mailbox:
             or name not in self.folders
             or self.folders[name].stage is not Stage.WATCH
         ]
-        statuses = self._count(urgent)
+        statuses = self.count(urgent)
         if self._void(statuses):
-            statuses |= self._count([name for name in roles if name not in urgent])
+            statuses |= self.count([name for name in roles if name not in urgent])
         return statuses
 
     def _void(self, statuses: dict[str, FolderStatus]) -> list[str]:

@@ -77,7 +77,7 @@ class Scanner:
         self._inbox_backlog = False
         self._uploaded_at = 0.0
         self._newest_date = lru_cache(maxsize=1)(self._records.newest_date)
-        self._departures = Departures(self.mailbox)
+        self._departures = Departures(store, self.mailbox)
         self._brings_back = account.bring_back_from_junk and account.action != "watch"
         self.stirred = True
         """Something has happened since the last survey began."""
@@ -105,8 +105,6 @@ class Scanner:
         mailbox = self.mailbox
         started = self._store.clock()
         stirred, self.stirred = self.stirred, False
-        if self._polled:
-            self._departures.are_unexplained()
         yield from mailbox.refresh_folders()
         yield from self.first_scan.steps()
         sweep_all = started - self._swept_at >= SWEEP_SECONDS
@@ -129,9 +127,8 @@ class Scanner:
             if sweep_all or name in changed or (stirred and name in (INBOX, mailbox.junk_folder)):
                 self._sweep(name)
                 yield
+        self.stirred |= self._departures.note_survey()
         mailbox.roaming.release()
-        if self._polled:
-            self._departures.explain()
         self._retry_intents()
         yield from self._settle(started)
         self._surveyed, mailbox.last_scan = mailbox.statuses, started
@@ -160,17 +157,18 @@ class Scanner:
             )
             read = sum(not mail.marks & DELETED for mail in mails)
             mails = [mail for mail in mails if not is_review_mail(mail.digest)]
-            if name == INBOX:
-                self._departures.note_taken(uids[-1] + 1 - folder.next_uid, read)
             if may_move:
                 self._take_sent()
             dragged = self._dragged(mails) if folder.role is Role.JUNK else set()
-            brings_back = brings_back and not self._departures.are_unexplained()
-            arrivals = Arrivals(name, (), at, len(uids) - read, brings_back)
+            brings_back = brings_back and not self._departures.have_left_inbox()
+            unseen = self._departures.moved_among(name, mails, at)
+            arrivals = Arrivals(name, (), at, len(uids) - read, brings_back, unseen)
             present = self._check_copies(mails)
             with self._store.unit_of_work():
                 tracked = self._commit_arrivals(arrivals, mails, present, dragged)
                 self.mailbox.save(folder._replace(next_uid=uids[-1] + 1))
+                gaps = uids[-1] + 1 - folder.next_uid - read
+                self._departures.note_taken(name, gaps, len(unseen.rescued))
             self.applier.rehearse()
             if may_move:
                 # Older intents wait for the survey, which first finds out how far they had got.
@@ -183,7 +181,7 @@ class Scanner:
                 if self.applier.carry_out(fresh, self._open_to_write):
                     self._confirm_unsure(fresh)
             if folder.role is Role.JUNK and len(waiting) == len(uids):
-                self._departures.explain()
+                self._departures.note_junk_taken()
             self.stirred |= name in (INBOX, self.mailbox.junk_folder)
         if len(waiting) == len(uids):
             self._looked_at[name] = began
@@ -195,7 +193,8 @@ class Scanner:
             return set()
         strangers = {mail.digest.identity for mail in mails}
         strangers -= self._records.load(strangers).keys() | self._store.judged_spam(strangers)
-        return strangers if strangers and self._departures.could_be(len(strangers)) else set()
+        is_proven = strangers and self._departures.could_be_junked(len(strangers))
+        return strangers if is_proven else set()
 
     def _open_to_write(self, name: str) -> Session:
         return self.mailbox.open(name, writable=True)
@@ -267,6 +266,8 @@ class Scanner:
                 if before is None and mail.uid < redated_to
                 else changes.arrived(before, name, mail, present, then)
             ):
+                if mail.uid in arrivals.unseen.rescued and not at.uploading:
+                    planned = changes.rescued(planned.message, name, at)
                 known[mail.digest.identity] = planned.message
                 plans.append(planned)
                 new_mail += [mail] * planned.judge

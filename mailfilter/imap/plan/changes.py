@@ -48,6 +48,7 @@ class Fetched(NamedTuple):
     marks: int
     date: float
     digest: Digest
+    saved: float = 0
 
 
 class Moment(NamedTuple):
@@ -90,6 +91,10 @@ def is_new(mail: Fetched, at: Moment, slack: float = NEW_MAIL_SLACK) -> bool:
         and mail.date > at.last_scan - SLOW_CLOCK_SLACK
     )
     return (by_our_clock or by_the_servers) and mail.date > at.unindexed_until
+
+
+def is_new_delivery(known: Tracked | None, mail: Fetched, at: Moment) -> bool:
+    return is_new(mail, at) and not (known and deliveries.is_known(known, mail.digest))
 
 
 def is_uploaded(known: Tracked, role: Role) -> bool:
@@ -210,7 +215,7 @@ def changed(known: Tracked, folder: str, marks: Mapping[int, int | None], at: Mo
         return Plan(message)
     outside = [copy for copy in copies if at.layout.roles.get(copy.folder) is not Role.TRASH]
     if outside and at.now - message.copied_out < COPY_THEN_DELETE_SECONDS:
-        return _rescued(message, outside[-1].folder, at)
+        return rescued(message, outside[-1].folder, at)
     if message.evidence is Evidence.DISCARDED:
         return Plan(message)
     return Plan(
@@ -289,7 +294,7 @@ def _appeared_outside_junk(known: Tracked, arrival: _Arrival, at: Moment) -> Pla
     has_left = Role.JUNK in arrival.left
     # What stays in Junk may be another delivery, which the user has said nothing of.
     if not _is_in(known, Role.JUNK, at) or (has_left and deliveries.are_several(known)):
-        return _rescued(message, folder, at)
+        return rescued(message, folder, at)
     # It is still in Junk. Another copy's move is no rescue, nor is a copy that may be older.
     may_be_older = role is not Role.INBOX and known.since >= at.looked_at
     if not has_left and (arrival.left or role is Role.ALL or may_be_older):
@@ -304,7 +309,7 @@ def _taken_from_unsure(known: Tracked, arrival: _Arrival, at: Moment) -> Plan | 
         return None
     message = _with_copy(known, arrival.copy)
     if Role.UNSURE in arrival.left or not _is_in(known, Role.UNSURE, at):
-        return _rescued(message, folder, at, USERS_HAM)
+        return rescued(message, folder, at, USERS_HAM)
     # It is still there. As with Junk, a copy is a move only if the original soon goes.
     may_be_older = known.since >= at.looked_at and not (folder == INBOX and known.moved)
     return None if arrival.left or may_be_older else Plan(message._replace(copied_out=at.now))
@@ -316,7 +321,7 @@ def _gone_from_unsure(message: Tracked, at: Moment) -> Plan | None:
         return None
     if kept := [copy.folder for copy in message.copies if _is_for_wanted_mail(copy.folder, at)]:
         is_move = at.now - message.copied_out < COPY_THEN_DELETE_SECONDS
-        return _rescued(message, kept[-1], at, USERS_HAM) if is_move else None
+        return rescued(message, kept[-1], at, USERS_HAM) if is_move else None
     if message.evidence in (Evidence.DISCARDED, Evidence.ANSWERED):
         return Plan(message)
     return Plan(message._replace(evidence=Evidence.DISCARDED, since=at.now))
@@ -327,7 +332,7 @@ def _is_for_wanted_mail(folder: str, at: Moment) -> bool:
     return at.layout.roles.get(folder) in (Role.INBOX, Role.ORDINARY, Role.ARCHIVE, Role.SORTED)
 
 
-def _rescued(message: Tracked, folder: str, at: Moment, lesson: Lesson = RESCUE) -> Plan:
+def rescued(message: Tracked, folder: str, at: Moment, lesson: Lesson = RESCUE) -> Plan:
     category = at.layout.categories.get(folder) if folder != INBOX else None
     lessons = (lesson, Lesson(category)) if category else (lesson,)
     return Plan(_placed(_without_intents(message), folder, at), lessons)
@@ -382,11 +387,9 @@ def _is_redelivery(
     known: Tracked, mail: Fetched, left: Collection[Role | None], at: Moment
 ) -> bool:
     """The same mail sent again, as spam often is, rather than a copy that a client made."""
-    if not is_new(mail, at):
-        return False
-    if not deliveries.is_known(known, mail.digest):
+    if is_new_delivery(known, mail, at):
         return True
     long_gone = (
         known.evidence is Evidence.DISCARDED and at.now - known.since > COPY_THEN_DELETE_SECONDS
     )
-    return long_gone and not left and mail.date > known.date
+    return long_gone and not left and is_new(mail, at) and mail.date > known.date

@@ -12,7 +12,7 @@ from mailfilter.errors import ServerError
 from mailfilter.filter import Filter
 from mailfilter.imap.login import Unreachable
 from mailfilter.imap.plan.roles import lay_out
-from mailfilter.imap.session import Session
+from mailfilter.imap.session import Content, Session
 from mailfilter.message.addresses import addresses_in
 from mailfilter.message.parse import parse
 from mailfilter.tracking import INBOX
@@ -97,23 +97,22 @@ class Master:
 
 
 def _newest_mail(session: Session, junk: str | None) -> list[object]:
-    return [session.mailbox_id(), *_newest_headers(session, junk, 1)]
+    newest = (one._replace(saved=0) for one in _newest_headers(session, junk, 1))
+    return [session.mailbox_id(), *newest]
 
 
 def _lately_delivered_to(session: Session, junk: str | None) -> Iterator[str]:
-    for _, (_, _, headers) in _newest_headers(session, junk, _NEWEST_TO_ASK):
-        mail = parse(headers or b"")
+    for headers in _newest_headers(session, junk, _NEWEST_TO_ASK):
+        mail = parse(headers.raw)
         yield from addresses_in(mail.first_header("delivered-to") or mail.first_header("to"))
 
 
-def _newest_headers(
-    session: Session, junk: str | None, count: int
-) -> list[tuple[int, tuple[int, float, bytes | None]]]:
-    """Of the inbox and Junk, as `Session.fetch` gives them."""
-    found: list[tuple[int, tuple[int, float, bytes | None]]] = []
+def _newest_headers(session: Session, junk: str | None, count: int) -> list[Content]:
+    """Of the inbox and Junk."""
+    found: list[Content] = []
     for folder in (INBOX, *(one.name for one in session.list_folders() if one.name == junk)):
         session.select(folder)
         if newest := session.search("ALL")[-count:]:
-            found += session.fetch(newest, headers_only=True).items()
+            found += session.fetch(newest, headers_only=True).values()
     session.release()
     return found

@@ -1,0 +1,87 @@
+"""Tell a delivery from mail that was filed elsewhere and moved before we saw it there. Pure.
+
+Such mail leaves a gap, which is a UID that we never saw, in the folder that it passed through. But
+so does mail that was deleted there. So a gap alone only keeps us from moving a message. A lesson
+also needs a sign on the message itself.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import accumulate
+from typing import Final, NamedTuple
+
+from mailfilter.imap.plan.bursts import MANY_AT_ONCE
+from mailfilter.imap.plan.changes import Fetched
+from mailfilter.message.folders import Role
+from mailfilter.tracking import HOLDING, Tracked
+
+# Dates are in whole seconds, and one delivery can overtake another.
+SAVING_SECONDS: Final = 2.0
+OVERTAKING_SECONDS: Final = 5.0
+# A move in the very second of delivery leaves no sign. That is worth allowing for only while the
+# doubt spares a few messages, and not all that came during a long absence.
+CAUTION_SECONDS: Final = 600.0
+
+
+class Signs(NamedTuple):
+    """Of how a message came to its folder."""
+
+    tagged: bool = False
+    """We called it spam as it was delivered, so the server may have filed it in Junk."""
+    overtaken: bool = False
+    """Newer mail was there before it, so it was moved there."""
+    saved_late: bool = False
+    """So the server says. But in a Maildir, that may only be when its file was last renamed."""
+    delivered_here: bool = False
+
+    @property
+    def seems_moved(self) -> bool:
+        return self.overtaken or self.saved_late
+
+
+class Findings(NamedTuple):
+    """By UID."""
+
+    rescued: Collection[int] = ()
+    doubted: Collection[int] = ()
+    """The user may have put it there, so it is not moved."""
+
+
+def may_have_left_a_gap(known: Tracked, folder: str) -> bool:
+    """Of known mail that arrives: it was on its way to Junk, or has been away from this folder."""
+    left_junk_unseen = known.role is Role.JUNK and not known.copies
+    return bool(known.awaited) or left_junk_unseen or known.folder == folder
+
+
+def signs_on(mails: Sequence[Fetched], tagged: Collection[str], now: float) -> dict[int, Signs]:
+    """By UID, for one folder's arrivals in their order."""
+    signs = {}
+    for mail, newest in zip(mails, accumulate((mail.date for mail in mails), max), strict=True):
+        is_overtaken = newest - mail.date > OVERTAKING_SECONDS
+        is_late = mail.saved - mail.date >= SAVING_SECONDS
+        if mail.saved and not (is_late or is_overtaken) and now - mail.date > CAUTION_SECONDS:
+            signs[mail.uid] = Signs(delivered_here=True)
+        else:
+            signs[mail.uid] = Signs(mail.digest.identity in tagged, is_overtaken, is_late)
+    return signs
+
+
+def findings(new_mail: dict[int, Signs], gaps: Counter[Role], returned: int = 0) -> Findings:
+    """`gaps` are those of the other folders. Known mail has `returned` that may have left some."""
+    in_junk, elsewhere = gaps[Role.JUNK] - returned, gaps.total() - gaps[Role.JUNK]
+    suspects = {uid: signs for uid, signs in new_mail.items() if signs.tagged or signs.seems_moved}
+
+    def is_rescued(signs: Signs) -> bool:
+        if signs.tagged:
+            return signs.seems_moved or not elsewhere
+        return not elsewhere and (signs.overtaken or len(suspects) == in_junk)
+
+    fits = len(suspects) <= min(in_junk, MANY_AT_ONCE)
+    rescued = {uid for uid, signs in suspects.items() if fits and is_rescued(signs)}
+    is_unexplained = sum(gaps[role] for role in HOLDING) > len(rescued)
+    doubted = {
+        uid
+        for uid, signs in new_mail.items()
+        if (is_unexplained and not signs.delivered_here) or (elsewhere and signs.overtaken)
+    }
+    return Findings(rescued, doubted - rescued)

@@ -1,0 +1,142 @@
+"""Mail that was filed in one folder, and that the user moved before the daemon saw it there."""
+
+import time
+from collections import Counter
+
+import pytest
+
+from demo.mail import make
+from mailfilter.imap.plan import unseen_moves
+from mailfilter.imap.plan.changes import Fetched
+from mailfilter.imap.plan.unseen_moves import Signs
+from mailfilter.message.digest import Digest
+from mailfilter.message.folders import Role
+from mailfilter.units import DAY
+from tests.support.doubtful import doubtful, write_to_doubtful_sender
+from tests.support.mail_server import deliver
+from tests.support.rig import Rig
+
+RESCUED = ("ham", "user")
+HOUR = 1 / 24
+
+
+@pytest.fixture
+def rig(bare_dovecot, tmp_path):
+    """Its server tells no SAVEDATE, which would be the real time and not the story's."""
+    with Rig(bare_dovecot, tmp_path) as rig:
+        yield rig.seed().sync()
+
+
+def filed_on_our_tag(rig, raw):
+    assert rig.filter.screen(raw, ["default"], "pipe")[0].verdict == "spam"
+    return rig.receive(raw, "Junk")
+
+
+def test_what_was_filed_on_our_tag_is_rescued_and_other_spam_is_still_moved(rig):
+    rig.stop()
+    wanted = filed_on_our_tag(rig, make("loud", 1))
+    stays, spam = filed_on_our_tag(rig, make("spam", 100)), rig.receive(make("spam", 101))
+    rig.drag(wanted, "Junk", "INBOX")
+    rig.sync().stop()
+    archived = filed_on_our_tag(rig, make("spam", 102))
+    rig.drag(archived, "Junk", "Archive", "copy")
+    rig.sync()
+    assert [(rig.places(raw), rig.lesson(raw)) for raw in (wanted, archived, stays, spam)] == [
+        (["INBOX"], RESCUED),
+        (["Archive"], RESCUED),
+        (["Junk"], None),
+        (["Junk"], None),
+    ]
+
+
+def test_what_another_filter_filed_is_rescued_if_newer_mail_was_there_before_it(rig):
+    wanted = rig.receive(make("loud", 1), "Junk", days_old=HOUR)
+    spam = rig.receive(make("spam", 100))
+    rig.drag(wanted, "Junk", "INBOX")
+    rig.sync()
+    assert (rig.places(wanted), rig.lesson(wanted)) == (["INBOX"], RESCUED)
+    assert rig.places(spam) == ["Junk"]
+
+
+def test_without_a_sign_it_stays_and_teaches_nothing_and_the_doubt_ends(rig):
+    rig.drag(wanted := rig.receive(make("loud", 1), "Junk"), "Junk", "INBOX")
+    assert (rig.sync().places(wanted), rig.lesson(wanted)) == (["INBOX"], None)
+    assert "you may have put it in the inbox" in rig.events(event="verdict")[-1].detail
+    rig.configure()
+    assert rig.places(rig.deliver(make("spam", 100))) == ["Junk"]
+
+
+def test_a_gap_outlives_a_crash_between_junk_and_the_inbox(rig):
+    wanted, _ = (filed_on_our_tag(rig, make(kind, 100)) for kind in ("loud", "spam"))
+    rig.drag(wanted, "Junk", "INBOX")
+    rig.stop()
+    rig.connect()._take_arrivals("Junk")
+    rig.configure()
+    assert (rig.sync().places(wanted), rig.lesson(wanted)) == (["INBOX"], RESCUED)
+
+
+def test_spam_that_was_deleted_from_junk_unseen_makes_no_other_move_a_rescue(rig):
+    rig.delete(rig.receive(make("spam", 100), "Junk"), "Junk")
+    sorted_away = rig.receive(make("loud", 1), "Archive", days_old=HOUR)
+    rig.receive(make("ham", 100))
+    rig.drag(sorted_away, "Archive", "INBOX")
+    assert (rig.sync().places(sorted_away), rig.users_lessons()) == (["INBOX"], 0)
+
+
+def test_mail_that_is_taken_unseen_from_another_folder_is_not_moved_back(rig):
+    rig.configure(unsure_folder="Unsure")
+    write_to_doubtful_sender(rig)
+    rig.sync().drag(taken := rig.receive(doubtful(101), "Unsure"), "Unsure", "INBOX")
+    rig.sync()
+    dragged = rig.receive(make("loud", 1), "Archive", days_old=HOUR)
+    spam = rig.receive(make("spam", 100))
+    rig.drag(dragged, "Archive", "INBOX")
+    rig.sync()
+    assert [rig.places(raw) for raw in (taken, dragged, spam)] == [["INBOX"], ["INBOX"], ["Junk"]]
+
+
+def test_dovecot_s_save_date_tells_a_rescue_from_a_delivery(dovecot, tmp_path):
+    with Rig(dovecot, tmp_path) as rig:
+        rig.seed().sync().wait(days=100).stop()
+        wanted = rig.receive(make("loud", 1), "Junk", days_old=HOUR)
+        rig.drag(wanted, "Junk", "INBOX")
+        assert (rig.sync().places(wanted), rig.lesson(wanted)) == (["INBOX"], RESCUED)
+
+        rig.stop()
+        rig.delete(rig.receive(make("spam", 100), "Junk"), "Junk")
+        spam = deliver(dovecot.lmtp_port, make("spam", 101), rig.username)
+        # By then, renaming its file in the Maildir would make it look moved.
+        time.sleep(unseen_moves.SAVING_SECONDS)
+        rig.select("INBOX")
+        assert (rig.wait(days=HOUR).places(spam), rig.lesson(spam)) == (["Junk"], None)
+
+
+PLAIN, TAGGED, LATE = Signs(), Signs(tagged=True), Signs(saved_late=True)
+OVERTAKEN, DELIVERED = Signs(overtaken=True), Signs(delivered_here=True)
+
+
+@pytest.mark.parametrize(
+    ("signs", "gaps", "returned", "rescued", "doubted"),
+    [
+        ([TAGGED, LATE, OVERTAKEN], {}, 0, [], []),
+        ([TAGGED, PLAIN], {"junk": 1}, 0, [0], []),
+        ([TAGGED, PLAIN, DELIVERED], {"junk": 2}, 0, [0], [1]),
+        ([TAGGED, TAGGED], {"junk": 1}, 0, [], [0, 1]),
+        ([TAGGED], {"junk": 1}, 1, [], [0]),
+        ([TAGGED], {"junk": 1, "inbox": 1}, 0, [], [0]),
+        ([TAGGED._replace(saved_late=True)], {"junk": 1, "inbox": 1}, 0, [0], []),
+        ([LATE], {"junk": 1}, 0, [0], []),
+        ([LATE, OVERTAKEN], {"junk": 9}, 0, [1], [0]),
+        ([OVERTAKEN, PLAIN], {"archive": 1}, 0, [], [0]),
+        ([TAGGED] * 51, {"junk": 51}, 0, [], range(51)),
+    ],
+)
+def test_what_gaps_and_signs_show(signs, gaps, returned, rescued, doubted):
+    by_role = Counter({Role(role): count for role, count in gaps.items()})
+    found = unseen_moves.findings(dict(enumerate(signs)), by_role, returned)
+    assert found == (set(rescued), set(doubted))
+
+
+def test_a_save_date_clears_only_mail_that_has_waited():
+    mails = [Fetched(uid, 0, date, Digest("tagged"), date) for uid, date in enumerate((1, DAY))]
+    assert unseen_moves.signs_on(mails, {"tagged"}, DAY + 1) == {0: DELIVERED, 1: TAGGED}
