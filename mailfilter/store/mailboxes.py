@@ -23,6 +23,11 @@ _TRACKED: Final = ", ".join(Tracked._fields[:_COLUMNS])
 _DETAILS: Final = "coalesce(filed_in, ''), coalesce(tidied, 0), coalesce(read_alone, 0)"
 _WITH_DETAILS: Final = "tracked LEFT JOIN tracked_details USING (account, identity)"
 _IDENTITIES: Final = "account = ? AND identity IN (SELECT value FROM json_each(?))"
+_ADD_COPY: Final = "INSERT OR REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?)"
+_CHANGE_COPY: Final = (
+    "UPDATE copies SET (marks, errand, target) = (?5, ?6, ?7)"
+    " WHERE (account, folder, uid, identity) = (?1, ?2, ?3, ?4)"
+)
 
 
 class MailboxRecords:
@@ -55,8 +60,14 @@ class MailboxRecords:
         return name is not None
 
     def save_scan_times(self, last_scan: float, unindexed_until: float) -> None:
-        row = (self._name, self._mailbox, last_scan, unindexed_until)
-        self._db.run("INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, ?)", *row)
+        self._db.run(
+            "INSERT INTO accounts VALUES (?1, ?2, ?3, ?4)"
+            " ON CONFLICT DO UPDATE SET (mailbox, last_scan, unindexed_until) = (?2, ?3, ?4)",
+            self._name,
+            self._mailbox,
+            last_scan,
+            unindexed_until,
+        )
 
     def folders(self) -> dict[str, Folder]:
         query = f"SELECT {', '.join(Folder._fields)} FROM folders WHERE account = ?"
@@ -65,7 +76,10 @@ class MailboxRecords:
 
     def save_folder(self, folder: Folder) -> None:
         self._db.run(
-            "INSERT OR REPLACE INTO folders VALUES (?, ?, ?, ?, ?, ?, ?, ?)", self._name, *folder
+            "INSERT INTO folders VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE"
+            f" SET ({', '.join(Folder._fields[1:])}) = (?3, ?4, ?5, ?6, ?7, ?8)",
+            self._name,
+            *folder,
         )
 
     def drop_folder(self, name: str) -> None:
@@ -119,27 +133,13 @@ class MailboxRecords:
         }
 
     def save(self, messages: Sequence[Tracked]) -> None:
-        self._drop_details([message.identity for message in messages])
-        self._db.run_many(
-            f"INSERT OR REPLACE INTO tracked VALUES (?{', ?' * _COLUMNS})",
-            [(self._name, *message[:_COLUMNS]) for message in messages],
-        )
-        self._db.run_many(
-            "INSERT OR REPLACE INTO tracked_details VALUES (?, ?, ?, ?, ?)",
-            [
-                (self._name, message.identity, *details)
-                for message in messages
-                if any(details := message[_COLUMNS:-1])
-            ],
-        )
-        self._db.run_many(
-            "INSERT OR REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?)",
-            [
-                (self._name, *copy[:2], message.identity, *copy[2:])
-                for message in messages
-                for copy in message.copies
-            ],
-        )
+        """Only what differs, since each row and index entry costs a page on the disk."""
+        stored = self.load(message.identity for message in messages)
+        for message in messages:
+            before = stored.get(message.identity)
+            self._save_row(message, before)
+            self._save_details(message, before)
+            self._save_copies(message, before.copies if before else ())
 
     def copies_in(self, folder: str) -> list[tuple[int, str, int]]:
         """The UID, identity and marks of each that is not dormant."""
@@ -214,13 +214,45 @@ class MailboxRecords:
             now - FILED_SECONDS,
             before,
         )
-        self._drop_details([identity for (identity,) in gone])
+        identities = json.dumps([identity for (identity,) in gone])
+        for table in ("copies INDEXED BY copies_by_identity", "tracked_details"):
+            self._db.run(f"DELETE FROM {table} WHERE {_IDENTITIES}", self._name, identities)
         self.bursts.expire(before)
 
-    def _drop_details(self, identities: Sequence[str]) -> None:
-        for table in ("copies INDEXED BY copies_by_identity", "tracked_details"):
-            query = f"DELETE FROM {table} WHERE {_IDENTITIES}"
-            self._db.run(query, self._name, json.dumps(identities))
+    def _save_row(self, message: Tracked, before: Tracked | None) -> None:
+        if before is None:
+            query = f"INSERT INTO tracked VALUES (?{', ?' * _COLUMNS})"
+            self._db.run(query, self._name, *message[:_COLUMNS])
+        elif changed := [index for index in range(_COLUMNS) if message[index] != before[index]]:
+            columns = ", ".join(f"{Tracked._fields[index]} = ?" for index in changed)
+            self._db.run(
+                f"UPDATE tracked SET {columns} WHERE account = ? AND identity = ?",
+                *(message[index] for index in changed),
+                self._name,
+                message.identity,
+            )
+
+    def _save_details(self, message: Tracked, before: Tracked | None) -> None:
+        key, details = (self._name, message.identity), message[_COLUMNS:-1]
+        if before and details == before[_COLUMNS:-1]:
+            return
+        if any(details):
+            query = "INSERT OR REPLACE INTO tracked_details VALUES (?, ?, ?, ?, ?)"
+            self._db.run(query, *key, *details)
+        else:
+            self._db.run("DELETE FROM tracked_details WHERE account = ? AND identity = ?", *key)
+
+    def _save_copies(self, message: Tracked, before: Sequence[Copy]) -> None:
+        places = {copy[:2] for copy in message.copies}
+        self._db.run_many(
+            "DELETE FROM copies WHERE account = ? AND folder = ? AND uid = ? AND identity = ?",
+            [(self._name, *old[:2], message.identity) for old in before if old[:2] not in places],
+        )
+        held = {copy[:2] for copy in before}
+        for copy in message.copies:
+            if copy not in before:
+                query = _CHANGE_COPY if copy[:2] in held else _ADD_COPY
+                self._db.run(query, self._name, *copy[:2], message.identity, *copy[2:])
 
     def _select(self, table: str, condition: str, *parameters: object) -> list[Tracked]:
         rows = self._db.run(

@@ -8,6 +8,7 @@ from typing import BinaryIO, Final, NamedTuple
 
 import numpy as np
 import xxhash
+import zstandard
 from numpy.typing import NDArray
 
 from mailfilter.units import DAY
@@ -35,8 +36,10 @@ def path_of(folder: Path, model: int, recipe: str) -> Path:
 
 def write(stream: BinaryIO, header: Header, arrays: Arrays) -> None:
     stream.write(json.dumps(header).encode() + b"\n" + _checksum(header, arrays))
-    for array in arrays:
-        stream.write(_bytes_of(array))
+    # Most counts are small, so even the quickest level leaves a third of the bytes.
+    with zstandard.ZstdCompressor(level=1).stream_writer(stream, closefd=False) as packing:
+        for array in arrays:
+            packing.write(_bytes_of(array))
 
 
 def read_header(stream: BinaryIO) -> Header:
@@ -51,8 +54,10 @@ def read_header(stream: BinaryIO) -> Header:
 def read_arrays(stream: BinaryIO, header: Header, arrays: Arrays) -> None:
     """Fill `arrays` with what follows the header. Raises ValueError if the file is damaged."""
     checksum = stream.read(_CHECKSUM_BYTES)
-    for array in arrays:
-        stream.readinto(_bytes_of(array))  # type: ignore[attr-defined]
+    unpacking = zstandard.ZstdDecompressor().stream_reader(stream, closefd=False)
+    with suppress(zstandard.ZstdError):
+        for array in arrays:
+            unpacking.readinto(_bytes_of(array))
     if checksum != _checksum(header, arrays):
         raise ValueError("its checksum is wrong")
 

@@ -34,6 +34,8 @@ PAUSE_SECONDS: Final = 2.0
 SWEEP_SECONDS: Final = 900.0
 # A quiet mailbox must not wear the disk, and `last_scan` has a day of slack.
 SAVE_SCAN_SECONDS: Final = 3600.0
+# For the same reason mail settles in steps: lessons that are written together share most pages.
+SETTLE_STEP_SECONDS: Final = 3600.0
 EXPIRE_SECONDS: Final = DAY
 # More than this in another folder is an import, of which only the newest is read.
 MAX_ARRIVALS_ELSEWHERE: Final = 10_000
@@ -336,7 +338,9 @@ class Scanner:
         if touched and not self.unsettled:
             with self._store.unit_of_work(durable=False):
                 self._records.save(kept_mail.after_burst(self._records.touched()))
-        before = surveyed_from - self._account.settle_days * DAY
+        settling = self._account.settle_days * DAY
+        before = surveyed_from - settling
+        before -= before % min(SETTLE_STEP_SECONDS, settling / 10) if settling else 0
         while self._records.ripe(before, 1):
             with self._store.unit_of_work():
                 ripe = self._records.ripe(before, MESSAGES_PER_STEP)
