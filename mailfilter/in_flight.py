@@ -7,6 +7,7 @@ for room, so a stalled client holds up no other. A file that cannot be written r
 
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
@@ -21,13 +22,23 @@ SHARED_BYTES: Final = 64 * 1024 * 1024
 LARGE_BYTES: Final = 100_000
 # Parsing takes many times a message's size, and more threads would only take turns at the GIL.
 LARGE_AT_ONCE: Final = 2
+# It still lets large messages in at over a gigabyte a second.
+PAUSE_SECONDS: Final = 0.0001
 
 _parsing_large: Final = threading.Semaphore(LARGE_AT_ONCE)
+_pausing: Final = threading.Lock()
 
 
 def turn_to_judge(start: bytes) -> AbstractContextManager[object]:
     """Small messages never wait."""
     return _parsing_large if len(start) > LARGE_BYTES else nullcontext()
+
+
+def give_way(received: int) -> None:
+    """Between a thread's chunks. Large messages queue here, and leave the GIL to the others."""
+    if received >= READ_LIMIT:
+        with _pausing:
+            time.sleep(PAUSE_SECONDS)
 
 
 class Allowance:

@@ -57,6 +57,10 @@ class Mail:
         """How many of each verdict header it came with."""
         self.subject: bytes | None = None
 
+    @property
+    def size(self) -> int:
+        return len(self._start)
+
     def add_recipient(self, address: str, macros: Mapping[str, str]) -> None:
         # A program on the server or its network needs no login to send mail out.
         if macros.get("rcpt_mailer") in _OUTWARD_TRANSPORTS and _is_local(self._client.address):

@@ -12,7 +12,7 @@ from typing import Final
 from mailfilter.config.settings import Milter
 from mailfilter.connection_threads import ThreadedServer
 from mailfilter.filter import Filter
-from mailfilter.in_flight import CHUNK_BYTES
+from mailfilter.in_flight import CHUNK_BYTES, give_way
 from mailfilter.listening import is_allowed
 from mailfilter.milter.answers import answer
 from mailfilter.milter.mail import Mail
@@ -70,5 +70,6 @@ class MilterServer(ThreadedServer[Milter]):
                 # Postfix holds back its next write until this one is acknowledged, which Linux
                 # would put off for 40 ms in the hope of a reply to carry it.
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            give_way(session.received)
             if session.has_begun:
                 connection.settimeout(max(self._limits.idle_seconds, PATIENCE_SECONDS))

@@ -16,6 +16,11 @@ class Session:
     def has_begun(self) -> bool:
         return self._terms is not None
 
+    @property
+    def received(self) -> int:
+        """Of the message that is coming, as much as is kept."""
+        return self._mail.size if self._mail else 0
+
     def hear(self, command: bytes, data: bytes) -> bytes | Mail:
         """The reply, which is often empty, or else a whole message that awaits its verdict."""
         if command == protocol.NEGOTIATE:

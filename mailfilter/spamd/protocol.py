@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import BinaryIO, Final, NamedTuple
 
-from mailfilter.in_flight import CHUNK_BYTES, Spool
+from mailfilter.in_flight import CHUNK_BYTES, Spool, give_way
 from mailfilter.message.framing import READ_LIMIT
 
 VERBS: Final = ("PING", "CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS", "TELL")
@@ -47,6 +47,7 @@ def read_request(stream: BinaryIO, max_bytes: int, message: Spool) -> Request:
             for chunk in _read_message(stream, headers, max_bytes):
                 if verb in REWRITING_VERBS or message.size < READ_LIMIT:
                     message.write(chunk)
+                give_way(message.size)
             return Request(verb, version, headers, message)
         name, colon, value = line.partition(":")
         if not colon:
