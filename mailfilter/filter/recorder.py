@@ -1,6 +1,6 @@
 """The one way that verdicts reach history.
 
-Contract: delivery never waits for the store, so its verdicts wait here and a thread writes them.
+Contract: delivery waits for neither the store nor the log, so a thread writes its verdicts to both.
 While the store is locked or full they stay here, up to a limit. None is lost without a log line.
 """
 
@@ -8,7 +8,7 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Final, NamedTuple
 
 from mailfilter.errors import LoggedOnce, MailfilterError
@@ -42,6 +42,7 @@ class Recorder:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._waiting: deque[Judged] = deque()
+        self._unlogged: deque[Judged] = deque()
         self._wanted, self._closing = threading.Event(), threading.Event()
         self._starting = threading.Lock()
         self._thread: threading.Thread | None = None
@@ -50,16 +51,16 @@ class Recorder:
 
     def record(self, verdicts: Sequence[Judged], *, later: bool = False) -> None:
         """Unless `later`, now and as part of the caller's transaction."""
-        for one in verdicts:
-            judged = one.judgement
-            note = judged.rule or judged.category
-            log_decision(one.via, f"{judged.verdict} {judged.points:.1f}", one.digest, note)
-            if self.observer:
+        if self.observer:
+            for one in verdicts:
                 self.observer(one)
+        self._unlogged += verdicts
         if not later:
+            self._log()
             with self._db.writing(durable=False):
                 self._write(verdicts)
         elif len(self._waiting) >= MAX_WAITING:
+            self._log()
             log.error("that verdict is left out of history: too many are waiting for the store")
         else:
             self._waiting += verdicts
@@ -71,6 +72,7 @@ class Recorder:
 
     def flush(self) -> None:
         """Write what is waiting, as part of the caller's transaction if there is one."""
+        self._log()
         if self._waiting:
             with self._db.writing(durable=False):
                 verdicts = [self._waiting.popleft() for _ in range(len(self._waiting))]
@@ -98,6 +100,15 @@ class Recorder:
             if trouble.cause or self._closing.is_set():
                 self._wanted.set()
 
+    def _log(self) -> None:
+        with suppress(IndexError):
+            while one := self._unlogged.popleft():
+                judged = one.judgement
+                decision = f"{judged.verdict} {judged.points:.1f}"
+                log_decision(
+                    one.via, one.user, decision, one.digest, judged.rule or judged.category
+                )
+
     @contextmanager
     def _returned_on_rollback(self, verdicts: Sequence[Judged]) -> Iterator[None]:
         try:
@@ -122,7 +133,9 @@ class Recorder:
         messages.set_verdicts(self._db, latest)
 
 
-def log_decision(via: str, decision: str, digest: Digest, note: str | None = None) -> None:
+def log_decision(via: str, user: str, decision: str, digest: Digest, note: str | None) -> None:
     if log.isEnabledFor(logging.INFO):
+        # An account's name says whose mail it is.
+        via = f"{via} for {user}" if via in history.DELIVERY else via
         about = printable(f"{digest.message_id or '<no id>'} from {digest.sender or 'nobody'}")
         log.info("%s: %s%s: %s", via, decision, f" ({note})" if note else "", about)

@@ -31,25 +31,26 @@ def answer(filter_: Filter, settings: Milter, mail: Mail) -> bytes:
     if mail.forged.total() > MAX_FORGED_HEADERS:
         log.warning("milter: refused a message with %d verdict headers", mail.forged.total())
         return TOO_MANY_FORGED
+    users: list[str] = []
     judgements: list[Judgement | None] = []
     if len(mail.recipients) > MAX_RECIPIENTS:
         log.warning("milter: delivering untagged: more than %d recipients", MAX_RECIPIENTS)
     elif not mail.is_outgoing:
         with logging_failure("milter: delivering untagged"):
-            judgements = _judge(filter_, mail)
+            users = list(dict.fromkeys(map(filter_.user_for, mail.recipients))) or [DEFAULT_USER]
+            judgements = _judge(filter_, mail, users)
     if deserves_rejection(judgements, settings.reject_score):
-        log.info("milter: rejected as spam")
+        log.info("milter for %s: rejected as spam", ", ".join(users))
         return REJECTED
     for recipient in mail.recipients if judgements else ():
         filter_.enrol(recipient)
     return b"".join(_edits(mail, mildest(judgements), settings.tag_subject)) + protocol.ACCEPT
 
 
-def _judge(filter_: Filter, mail: Mail) -> list[Judgement | None]:
-    users = dict.fromkeys(map(filter_.user_for, mail.recipients))
+def _judge(filter_: Filter, mail: Mail, users: list[str]) -> list[Judgement | None]:
     message = mail.as_delivered()
     with turn_to_judge(message):
-        return filter_.screen(message, list(users) or [DEFAULT_USER], "milter")
+        return filter_.screen(message, users, "milter")
 
 
 def _edits(mail: Mail, judgement: Judgement | None, tag_subject: bool) -> Iterator[bytes]:

@@ -35,7 +35,7 @@ class NextHop:
         self._settings, self._seconds = settings, seconds
         self._hostname, self._own_greeting = hostname, own_greeting
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
-        self._in_transaction = False
+        self._in_transaction = self._has_announced = False
         self.extensions: dict[str, list[str]] = {}
         self.failure = ""
 
@@ -58,7 +58,7 @@ class NextHop:
         if self._streams:
             self._streams[1].transport.abort()
         self._streams = None
-        self._in_transaction = False
+        self._in_transaction = self._has_announced = False
 
     def quit(self) -> None:
         if self._streams and not self._in_transaction and not self._streams[1].is_closing():
@@ -86,18 +86,26 @@ class NextHop:
     async def rcpt(self, recipient: Path) -> Reply:
         return await self._command(f"RCPT TO:{recipient.for_hop(self.extensions)}")
 
+    def announce_data(self) -> None:
+        """Say DATA, so that the hop gets ready meanwhile. Only `data` or `close` may follow."""
+        if self._streams and not (self._has_announced or self._streams[1].is_closing()):
+            self._streams[1].write(b"DATA\r\n")
+            self._has_announced = True
+
     async def data(
         self, stuffed: Iterator[bytes], recipients: int, give_way: Callable[[], Awaitable[None]]
     ) -> list[Reply]:
         """A reply for each recipient that the hop accepted. It gives way between chunks."""
-        go_ahead = await self._command("DATA")
-        if go_ahead.code != 354:
-            return [UNAVAILABLE if go_ahead.code < 400 else go_ahead] * recipients
-        assert self._streams is not None
+        self.announce_data()
+        self._has_announced = False
+        if self._streams is None:
+            return [UNAVAILABLE] * recipients
         writer = self._streams[1]
         is_lmtp = self._settings.next_hop.protocol == "lmtp"
         replies: list[Reply] = []
         try:
+            if (go_ahead := await self._read(go_ahead=True)).code != 354:
+                return [UNAVAILABLE if go_ahead.code < 400 else go_ahead] * recipients
             # The final dot goes with the last chunk, so that most mail takes one write.
             held = next(stuffed, b"")
             for chunk in stuffed:
@@ -156,7 +164,7 @@ class NextHop:
     async def _ask(self, line: str) -> Reply:
         assert self._streams is not None
         self._streams[1].write(line.encode(errors="surrogateescape") + b"\r\n")
-        return await self._read(go_ahead=line == "DATA")
+        return await self._read()
 
     async def _read(self, *, go_ahead: bool = False) -> Reply:
         assert self._streams is not None

@@ -123,14 +123,16 @@ class Relay:
         by_user: dict[str, list[int]] = {}
         for index in waiting:
             by_user.setdefault(recipients[index].user, []).append(index)
+        reject_score = None if transaction.is_queued else self._settings.reject_score
+        if reject_score is None and len(by_user) == 1 and len(waiting) == len(recipients):
+            hop.announce_data()
         is_large = len(start) > LARGE_BYTES
         async with self._large_in_turn if is_large else nullcontext():
             may_be_slow = is_large or len(by_user) > 1 or not self._store_is_sound
             may_be_slow = may_be_slow or not all(map(self._filter.is_at_hand, by_user))
             judgements = await _run(partial(self._judge, start, list(by_user)), may_be_slow)
-        reject_score = None if transaction.is_queued else self._settings.reject_score
         if deserves_rejection(judgements, reject_score):
-            log.info("proxy: rejected as spam")
+            log.info("proxy for %s: rejected as spam", ", ".join(by_user))
             yield dict.fromkeys(waiting, REJECTED)
             return
         for indexes, judgement in zip(by_user.values(), judgements, strict=True):

@@ -4,8 +4,7 @@ import socket
 import sqlite3
 import ssl
 import subprocess
-from contextlib import ExitStack, closing
-from itertools import cycle
+from contextlib import closing
 
 import dkim
 import pytest
@@ -13,58 +12,16 @@ from aiosmtpd.controller import Controller
 
 from demo.mail import make
 from demo.server import wait_for
-from mailfilter import Filter, in_flight
-from mailfilter.config.load import parse_settings
+from mailfilter import in_flight
 from mailfilter.filter import Search, judging
 from mailfilter.listening import is_allowed
-from mailfilter.proxy.server import ProxyServer
 from tests.support.dovecot import make_certificate
-from tests.support.hop import Client, Hop, without_verdict
-from tests.support.programs import account_table, free_port
+from tests.support.hop import without_verdict
+from tests.support.programs import free_port
+from tests.support.proxy import PROTOCOLS, TWO_USERS
 from tests.support.rig import lesson_of, teach_basics
 
-PROTOCOLS = pytest.mark.parametrize("protocol", ["smtp", "lmtp"])
-TWO_USERS = account_table(1, "ann@example.test", name="a", user="ann") + account_table(
-    1, "bob@example.test", name="b", user="bob"
-)
 FORGED = b"x-spam-flag: YES\r\nX-SPAM-STATUS : No,\r\n folded\r\nX-Mailfilter-Category: Bills\r\n"
-
-
-class Bench:
-    def __init__(self, folder, stack):
-        self.folder, self._stack = folder, stack
-
-    def start(
-        self, protocol="smtp", hop_protocol="smtp", more="", next_hop=None, listen=None, **hop
-    ):
-        self.hop = self._stack.enter_context(Hop(hop_protocol, **hop))
-        self.address, self.protocol = listen or free_port(), protocol
-        where = listen if isinstance(listen, str) else f"127.0.0.1:{self.address}"
-        text = (
-            f'state_dir = "s"\n[proxy]\nlisten = "{protocol}://{where}"\nnext_hop ='
-            f' "{next_hop or self.hop.url}"\n'
-        )
-        settings = parse_settings(text + more, self.folder / "config.toml")
-        self.filter = self._stack.enter_context(Filter(settings, lock_seconds=0.1))
-        teach_basics(self.filter)
-        server = ProxyServer(self.filter, settings.proxy)
-        server.start()
-        self._stack.callback(server.join, 5)
-        self._stack.callback(server.stop)
-        return self.client()
-
-    def client(self):
-        return self._stack.enter_context(Client(self.address, self.protocol))
-
-    @property
-    def last(self):
-        return self.hop.deliveries[-1].message
-
-
-@pytest.fixture
-def bench(tmp_path):
-    with ExitStack() as stack:
-        yield Bench(tmp_path, stack)
 
 
 @PROTOCOLS
@@ -188,6 +145,22 @@ def test_a_hop_that_is_silent_or_senseless_gives_451(bench, protocol, reply):
     assert set(client.submit(make("ham", 100))) == {250}
 
 
+def test_a_refusal_of_data_is_passed_on_and_the_connection_stays_in_step(bench):
+    client = bench.start()
+    bench.hop.replies = {b"DATA": b"452 4.3.1 No room"}
+    assert client.submit(make("ham", 100)) == [452]
+    bench.hop.replies = {}
+    assert (client.submit(make("ham", 101)), len(bench.hop.deliveries)) == ([250], 1)
+
+
+def test_the_log_says_whose_mail_it_was(bench, caplog):
+    client = bench.start(more=TWO_USERS)
+    caplog.set_level("INFO", "mailfilter")
+    client.submit(make("ham", 100), ["ann@example.test", "bob@example.test"])
+    wait_for(lambda: "proxy for bob: unsure" in caplog.text)
+    assert caplog.text.count("proxy for ann: unsure") == 1
+
+
 def test_a_hop_that_is_down_or_refuses_to_talk_gives_451(bench):
     assert bench.start(next_hop=f"smtp://127.0.0.1:{free_port()}").code("MAIL FROM:<a@b>") == 451
     bench.start()
@@ -221,84 +194,6 @@ def test_a_model_that_only_train_made_judges_its_user_s_mail(bench):
     for recipient, is_flagged in (("Ann+shop@example.test", False), ("bob@example.test", True)):
         assert client.submit(make("spam", 100), [recipient]) == [250]
         assert bench.last.startswith(b"X-Spam-Flag") == is_flagged
-
-
-def send_as_a_mail_server_does(client, raw, recipients, tries):
-    """Each try is a transaction for those still waiting. Returns each one's last code."""
-    codes = dict.fromkeys(recipients, 400)
-    for _ in range(tries):
-        assert client.code("MAIL FROM:<a@b>") == 250
-        heard = {to: client.code(f"RCPT TO:<{to}>") for to in codes if codes[to] // 100 == 4}
-        if not (accepted := [to for to in heard if heard[to] == 250]):
-            break
-        assert client.code("DATA") == 354
-        client.send(raw + b".\r\n")
-        replies = [
-            client.getreply()[0] for _ in accepted[: None if client.protocol == "lmtp" else 1]
-        ]
-        codes |= heard | dict(zip(accepted, cycle(replies)))
-    return codes
-
-
-@PROTOCOLS
-@pytest.mark.parametrize("hop_protocol", ["smtp", "lmtp"])
-def test_each_recipient_is_judged_by_their_own_model(bench, protocol, hop_protocol):
-    client = bench.start(protocol, hop_protocol, more=TWO_USERS)
-    teach_basics(bench.filter, user="ann")
-    bench.filter.teach(make("spam", 99), "ham", "bob")
-    recipients = ["Ann+shop@Example.Test", "bob@example.test", "ann@example.test", "other@x"]
-    codes = send_as_a_mail_server_does(client, make("spam", 100), recipients, 4)
-    assert set(codes.values()) == {250}
-    flagged = [
-        (to.decode(), b"X-Spam-Flag" in raw)
-        for all_to, raw in bench.hop.deliveries
-        for to in all_to
-    ]
-    assert sorted(flagged) == sorted(zip(recipients, [True, False, True, True], strict=True))
-    assert len(bench.hop.deliveries) == (4 if (protocol, hop_protocol) == ("smtp", "lmtp") else 3)
-
-
-@PROTOCOLS
-@pytest.mark.parametrize("refusal", [452, 552])
-@pytest.mark.parametrize(("hop_protocol", "users"), [("lmtp", ""), ("smtp", TWO_USERS)], ids=[1, 2])
-def test_one_recipient_s_refusal_gives_no_other_a_second_copy(
-    bench, protocol, refusal, hop_protocol, users
-):
-    client = bench.start(protocol, hop_protocol, more=users)
-    bench.hop.replies = {b".bob": b"%d 4.2.2 Over quota" % refusal}
-    ann, bob = "ann@example.test", "bob@example.test"
-    codes = send_as_a_mail_server_does(client, make("ham", 100), [ann, bob], 5)
-    shares_reply = protocol == hop_protocol == "smtp"
-    assert codes == {ann: refusal if shares_reply else 250, bob: refusal}
-    assert sum(ann.encode() in all_to for all_to, _ in bench.hop.deliveries) == 1
-
-
-def test_a_retry_reaches_only_those_without_a_copy_and_other_mail_is_no_retry(bench):
-    client = bench.start(more=TWO_USERS)
-    both, raw = ["ann@example.test", "bob@example.test"], make("ham", 100) + b"more\r\n" * 99_000
-
-    def reached(raw, code, recipients=both):
-        bench.hop.deliveries.clear()
-        assert client.submit(raw, recipients) == [code]
-        return [to[:3] for all_to, _ in bench.hop.deliveries for to in all_to]
-
-    bench.hop.replies = {b".bob": b"452 Full"}
-    assert reached(b"Received: first try\r\n" + raw, 452) == [b"ann", b"bob"]
-    assert reached(b"Received: second try\r\n" + raw, 452) == [b"bob"]
-    assert reached(raw + b"postscript\r\n", 452) == [b"ann", b"bob"]
-    assert reached(raw + b"postscript\r\n", 250, both[:1]) == []
-    bench.hop.replies = {}
-    assert reached(raw, 250) == [b"bob"]
-    assert reached(raw, 250) == [b"ann", b"bob"]
-
-
-def test_an_lmtp_client_hears_of_one_copy_while_the_next_is_stuck(bench):
-    client = bench.start("lmtp", "lmtp", more=TWO_USERS)
-    bench.hop.replies = {b".bob": None}
-    client.send(b"MAIL FROM:<a@b>\r\nRCPT TO:<ann@example.test>\r\nRCPT TO:<bob@example.test>\r\n")
-    client.send(b"DATA\r\n" + make("ham", 100) + b".\r\n")
-    assert [client.getreply()[0] for _ in range(5)] == [250, 250, 250, 354, 250]
-    client.close()
 
 
 def test_large_mail_passes_whole_while_a_stalled_client_holds_all_the_memory(bench, monkeypatch):
