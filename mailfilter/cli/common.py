@@ -101,8 +101,7 @@ def user_called(settings: Settings, name: str) -> str:
     with Filter(settings, lock_seconds=1) as filter_, suppress(StoreError):
         if unclaimed_address(settings, name):
             return filter_.user_for(name)
-        users = filter_.users.names()
-        meant = [user for user in users if user.partition("@")[0] == name.lower()]
+        meant = _namesakes(filter_.users.names(), name)
         return meant[0] if len(meant) == 1 and name != DEFAULT_USER else name
     return name
 
@@ -113,10 +112,14 @@ def no_such_user(filter_: "Filter", name: str) -> str:
     if (owner := filter_.user_for(name)) not in (name, DEFAULT_USER):
         return f"there is no user {name}: did you mean {owner}?"
     names = filter_.users.names()
-    close = [one for one in names if one.partition("@")[0].lower() == name.lower()]
-    close += get_close_matches(name.lower(), [DEFAULT_USER, *names], 1)
+    close = _namesakes(names, name) + get_close_matches(name.lower(), [DEFAULT_USER, *names], 1)
     advice = f"did you mean {close[0]}?" if close else "`mailfilter users` lists them"
     return f"there is no user {name}: {advice}"
+
+
+def _namesakes(users: Iterable[str], name: str) -> list[str]:
+    """Those who have that name before the @."""
+    return [user for user in users if user.partition("@")[0].lower() == name.lower()]
 
 
 def user() -> str:

@@ -5,12 +5,12 @@ Contract: it writes to the store only when an account starts or stops failing, o
 
 import hashlib
 import re
-import threading
 import time
 from collections.abc import Callable, Mapping
 from typing import Final, Protocol
 
 from mailfilter.daemon import lock_and_status
+from mailfilter.daemon.routine import Routine
 from mailfilter.errors import LoggedOnce, is_same_cause
 from mailfilter.filter import Filter
 from mailfilter.filter.health import Failure
@@ -42,7 +42,7 @@ def metrics_label(account: str) -> str:
     return f"account.{hashlib.sha256(account.encode()).hexdigest()[:10]}"
 
 
-class HealthThread:
+class HealthThread(Routine):
     def __init__(
         self,
         filter_: Filter,
@@ -50,23 +50,12 @@ class HealthThread:
         hung: Callable[[], list[str]] = list,
     ) -> None:
         """`statuses` gives each account's by its name, and `hung` the workers that are stuck."""
+        super().__init__("health")
         self._filter, self.statuses, self._hung = filter_, statuses, hung
         self.worked_at: dict[str, float] = {}
         """When each account was last seen to work."""
         self._failures: dict[str, Failure] = {}
         self._recorded: dict[str, Failure] | None = None
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="health", daemon=True)
-        self.last_beat = time.monotonic()
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-
-    def join(self, seconds: float) -> None:
-        self._thread.join(seconds)
 
     def look(self) -> None:
         now, statuses = self._filter.clock(), self.statuses()

@@ -1,10 +1,10 @@
 """The thread that keeps the store bounded and the models and their snapshots fresh."""
 
 import ctypes
-import threading
 import time
 from typing import Final
 
+from mailfilter.daemon.routine import Routine
 from mailfilter.errors import LoggedOnce
 from mailfilter.filter import Filter
 
@@ -19,21 +19,10 @@ def return_free_memory() -> None:
         trim(0)
 
 
-class MaintenanceThread:
+class MaintenanceThread(Routine):
     def __init__(self, filter_: Filter) -> None:
+        super().__init__("maintenance")
         self._filter = filter_
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="maintenance", daemon=True)
-        self.last_beat = time.monotonic()
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopping.set()
-
-    def join(self, seconds: float) -> None:
-        self._thread.join(seconds)
 
     def _run(self) -> None:
         trim_at, trouble = time.monotonic(), LoggedOnce("maintenance")
