@@ -1,4 +1,4 @@
-"""Private files in the state folder. They belong to its owner even when root makes them."""
+"""Private files. They belong to their folder's owner even when root makes them."""
 
 import fcntl
 import os

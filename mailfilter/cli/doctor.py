@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from mailfilter.cli import checking, common, references, service
+from mailfilter.config.credentials import exposes_password, is_exposed
 from mailfilter.config.load import load_settings
 from mailfilter.config.settings import DEFAULT_USER, Account, Settings, Socket
 from mailfilter.daemon import probes
@@ -81,13 +82,15 @@ def _settings(path: Path | None) -> str:
 
 def _permissions(settings: Settings, config: Path | None) -> str:
     assert settings.state_dir is not None
-    private = [settings.state_dir, *settings.state_dir.glob("mailfilter.db*")]
-    private += [account.password_file for account in settings.logins if account.password_file]
-    if config and any(account.password for account in settings.logins):
-        private.append(config)
-    if exposed := [str(path) for path in private if path.exists() and path.stat().st_mode & 0o077]:
+    store = [settings.state_dir, *settings.state_dir.glob("mailfilter.db*")]
+    passwords = [login.password_file for login in settings.logins if login.password_file]
+    exposed = [path for path in store if path.exists() and path.stat().st_mode & 0o077]
+    exposed += [path for path in passwords if path.exists() and is_exposed(path)]
+    if config and exposes_password(config, settings):
+        exposed.append(config)
+    if names := " ".join(map(str, exposed)):
         raise ConfigError(
-            f"other users can read mail excerpts or a password. Run: chmod go= {' '.join(exposed)}"
+            f"other users can read mail excerpts or a password. Run: chmod go= {names}"
         )
     if settings.state_dir.exists():
         owner = settings.state_dir.stat().st_uid

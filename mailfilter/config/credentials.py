@@ -14,6 +14,7 @@ from mailfilter.config.settings import Account, Command, Secret, Server, Setting
 from mailfilter.errors import ConfigError
 
 COMMAND_SECONDS: Final = 30
+_OPEN_TO_OTHERS: Final = stat.S_IXGRP | stat.S_IXOTH
 
 
 def credential_name(account: Account | Server) -> str:
@@ -22,16 +23,16 @@ def credential_name(account: Account | Server) -> str:
     return quote(master or account.name, safe="@+").replace("%", "_") + ".password"
 
 
-def exposes_password(config: Path, settings: Settings) -> bool:
-    """Whether the settings file holds a password, and other users of the machine can read it."""
-    if not any(login.password for login in settings.logins):
-        return False
-    status, folders = config.stat(), [one.stat().st_mode for one in config.resolve().parents]
+def is_exposed(file: Path) -> bool:
+    """Whether its mode lets other users of the machine read it."""
+    status = file.stat()
     # A group may be how a service is let in to someone else's file.
     by_group = status.st_mode & stat.S_IRGRP and status.st_uid == os.geteuid()
-    return bool(status.st_mode & stat.S_IROTH or by_group) and all(
-        mode & (stat.S_IXGRP | stat.S_IXOTH) for mode in folders
-    )
+    return bool(status.st_mode & stat.S_IROTH or by_group)
+
+
+def exposes_password(config: Path, settings: Settings) -> bool:
+    return any(login.password for login in settings.logins) and is_exposed(config)
 
 
 def make_private(config: Path, settings: Settings) -> bool:
@@ -45,7 +46,9 @@ def make_private(config: Path, settings: Settings) -> bool:
 
 
 def check_private(config: Path, settings: Settings) -> None:
-    if exposes_password(config, settings):
+    """It does not refuse a file that others cannot get to, since a folder above it is closed."""
+    folders = (folder.stat().st_mode for folder in config.resolve().parents)
+    if exposes_password(config, settings) and all(mode & _OPEN_TO_OTHERS for mode in folders):
         name = next(login.name for login in settings.logins if login.password)
         raise ConfigError(
             f"other users can read the password in {config}: run `mailfilter password {name}` to"

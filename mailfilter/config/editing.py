@@ -9,7 +9,7 @@ import tomlkit
 
 from mailfilter.config.settings import Account, Server, Settings
 from mailfilter.errors import ConfigError
-from mailfilter.private_files import draft_of
+from mailfilter.private_files import replacing
 
 
 def password_path(config: Path, name: str) -> Path:
@@ -43,17 +43,9 @@ def set_password(config: Path, settings: Settings, login: Account | Server, secr
 def _rewrite(path: Path, text: str) -> None:
     """Whole or not at all, with the owner and mode that it had. A new file is private."""
     path = path.resolve()
-    draft = draft_of(path)
-    draft.unlink(missing_ok=True)
-    try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
-            if path.exists():
-                before = path.stat()
-                os.fchown(stream.fileno(), before.st_uid, before.st_gid)
-                os.fchmod(stream.fileno(), before.st_mode & 0o777)
-            stream.write(text.encode())
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as stream:
+        if path.exists():
+            before = path.stat()
+            os.fchown(stream.fileno(), before.st_uid, before.st_gid)
+            os.fchmod(stream.fileno(), before.st_mode & 0o777)
+        stream.write(text.encode())
