@@ -8,7 +8,7 @@ from mailfilter.config.settings import Account, Server, Settings, without_tag
 
 def account_for(settings: Settings, recipient: str) -> Account | None:
     """The [[account]] that has this address."""
-    forms = [recipient.lower(), without_tag(recipient.lower())]
+    forms = [recipient.lower(), without_tag(recipient.lower(), settings.delimiters)]
     for form in forms:
         for account in settings.account:
             if form in account.addresses:
@@ -26,9 +26,7 @@ def server_address(server: Server, recipient: str) -> str | None:
     if not at and len(server.domains) == 1:
         # spamc sends the name of a system user.
         local, domain = domain, server.domains[0]
-    for delimiter in server.recipient_delimiter:
-        local = local.partition(delimiter)[0]
-    address = f"{local}@{domain.removesuffix('.')}"
+    address = without_tag(f"{local}@{domain.removesuffix('.')}", server.recipient_delimiter)
     return address if is_name(address) and server.serves(address) else None
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Final, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
+USUAL_DELIMITER: Final = "+"
 DEFAULT_USER: Final = "default"
 SYSTEM_CONFIG: Final = Path("/etc/mailfilter/config.toml")
 SYSTEM_STATE: Final = Path("/var/lib/mailfilter")
@@ -100,7 +101,7 @@ class Server(MailboxSettings, frozen=True):
     master_user: Text
     domains: tuple[Text, ...] = ()
     strip_domain: bool = False
-    recipient_delimiter: str = "+"
+    recipient_delimiter: str = USUAL_DELIMITER
 
     @property
     def name(self) -> str:
@@ -187,6 +188,11 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         """Every table that has a `listen`."""
         return {**self.listeners, **({"metrics": self.metrics} if self.metrics else {})}
 
+    @property
+    def delimiters(self) -> str:
+        """The signs that start a tag in the users' own addresses."""
+        return self.server.recipient_delimiter if self.server else USUAL_DELIMITER
+
     def accounts_of(self, user: str) -> list[Account]:
         """With the one that [server] has, or would have, for a user who is named by an address."""
         accounts = [account for account in self.account if account.user == user]
@@ -195,9 +201,11 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         return accounts
 
 
-def without_tag(address: str) -> str:
+def without_tag(address: str, delimiters: str = USUAL_DELIMITER) -> str:
     local, at, domain = address.partition("@")
-    return local.partition("+")[0] + at + domain
+    for delimiter in delimiters:
+        local = local.partition(delimiter)[0]
+    return local + at + domain
 
 
 def user_config() -> Path:

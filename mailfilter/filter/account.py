@@ -31,7 +31,7 @@ class AccountStore:
         others = (*models.settings.accounts_of(account.user), *models.settings.account)
         self.mailbox = MailboxRecords(models.db, account, others)
         self.regulars = Regulars(models, account.user)
-        self.own_addresses = judging.sender_lists(models.settings, account.user).own
+        self.is_own = judging.sender_lists(models.settings, account.user).is_own
 
     def unit_of_work(self, *, durable: bool = True) -> AbstractContextManager[None]:
         """Lessons, history and the mailbox's records are committed together, or not at all."""

@@ -48,7 +48,7 @@ class Lists:
         """Returns the list that commands had put each on before, if any."""
         own = {a for account in self._settings.accounts_of(user) for a in account.addresses}
         for entry in entries:
-            if name == "allow" and without_tag(entry) in own:
+            if name == "allow" and {entry, without_tag(entry, self._settings.delimiters)} & own:
                 raise InputError(
                     f"{entry} is your own address: spam forges it, so it cannot be allowed"
                 )

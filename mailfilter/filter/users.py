@@ -32,7 +32,7 @@ class Users:
                 return users.user_at(self._db, address) or address
             return address
         # A user with an account has said which addresses are theirs. Others go by their name.
-        untagged = without_tag(recipient.lower())
+        untagged = without_tag(recipient.lower(), self._settings.delimiters)
         with suppress(StoreError, UnicodeEncodeError):
             for name in dict.fromkeys((recipient, untagged, untagged.partition("@")[0])):
                 if (user := ledger.user_named(self._db, name)) and not self._has_account(user):

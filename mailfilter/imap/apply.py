@@ -118,7 +118,7 @@ class Applier:
 
     def _judge_in_inbox(self, latest: dict[str, Tracked], arrivals: Arrivals) -> None:
         judgements = self._store.judge([mail.digest for mail in arrivals.new_mail])
-        touched, doubted = [], []
+        touched, doubted = list[str](), list[str]()
         for mail, judgement in zip(arrivals.new_mail, judgements, strict=True):
             identity = mail.digest.identity
             is_doubted = mail.uid in arrivals.unseen.doubted

@@ -9,6 +9,7 @@ from imapclient.exceptions import IMAPClientError
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
 from mailfilter.filter.batch import batched
+from mailfilter.filter.rules import SenderLists
 from mailfilter.imap.observe.download import MESSAGES_PER_FETCH, Downloader
 from mailfilter.imap.observe.sample import interleaved, sample, seed_labels
 from mailfilter.imap.plan.changes import Fetched
@@ -32,11 +33,11 @@ def inspecting(account: Account, secret: str | None = None) -> Iterator[tuple[Se
 def recent_mail(session: Session, layout: Layout, account: Account) -> list[tuple[str, Digest]]:
     """The lessons that a first start would take, in its order."""
     downloader = Downloader(account.name)
-    found = {}
+    found, is_own = {}, SenderLists(own=account.addresses).is_own
     for folder, role in sorted(layout.roles.items(), key=lambda item: item[1] is Role.JUNK):
         if role not in (Role.TRASH, Role.SENT):
             for mail in _what_comes(session, downloader, folder, layout):
-                for label in seed_labels(folder, mail, layout, account.addresses)[:1]:
+                for label in seed_labels(folder, mail, layout, is_own)[:1]:
                     found[mail.digest.identity] = (mail.date, label, mail.digest)
     return interleaved(list(found.values()))
 

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -9,12 +10,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from mailfilter.config.credentials import credential_name, exposes_password
+from mailfilter.config.credentials import (
+    check_private,
+    credential_name,
+    exposes_password,
+    make_private,
+)
 from mailfilter.config.editing import set_password
 from mailfilter.config.load import is_name, load_settings, parse_settings
+from mailfilter.config.recipients import account_for
 from mailfilter.config.settings import Account, MailboxSettings, Server
 from mailfilter.errors import ConfigError
 from mailfilter.filter import Filter
+from mailfilter.filter.judging import sender_lists
+from tests.support.programs import account_table
 
 SERVER = '[server]\nhost = "127.0.0.1"\nmaster_user = "filter"\n'
 ACCOUNTS = """
@@ -123,22 +132,36 @@ def test_wrong_settings_name_the_fix(text, message):
 
 
 @pytest.mark.parametrize(
-    ("key", "folder_mode", "mode", "exposed"),
+    ("key", "folder_mode", "mode", "exposed", "refused"),
     [
-        ("password", 0o755, 0o644, True),
-        ("password", 0o711, 0o640, True),
-        ("password", 0o755, 0o600, False),
-        ("password", 0o700, 0o644, False),
-        ("password_file", 0o755, 0o644, False),
+        ("password", 0o755, 0o644, True, True),
+        ("password", 0o711, 0o640, True, True),
+        ("password", 0o755, 0o600, False, False),
+        ("password", 0o700, 0o644, True, False),
+        ("password_file", 0o755, 0o644, False, False),
     ],
 )
-def test_a_password_is_exposed_when_others_can_reach_and_read_it(key, folder_mode, mode, exposed):
+def test_an_exposed_password_is_made_private_or_refused(key, folder_mode, mode, exposed, refused):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         path = Path(folder, "config.toml")
         path.write_text(f'{SERVER}{key} = "x"')
         path.chmod(mode)
         os.chmod(folder, folder_mode)
-        assert exposes_password(path, load_settings(path)) is exposed
+        settings = load_settings(path)
+        with pytest.raises(ConfigError, match="chmod go=") if refused else nullcontext():
+            check_private(path, settings)
+        assert make_private(path, settings) is exposed
+        assert not exposes_password(path, settings)
+
+
+@pytest.mark.parametrize("signs", ["+", "-", "+-", ""])
+def test_the_server_s_delimiters_start_the_tags_of_every_own_address(signs):
+    account = account_table(1, "login", user="ann", addresses=["ann@own.test"])
+    settings = parse(f'{account}{SERVER}recipient_delimiter = "{signs}"\ndomains = ["club.test"]')
+    for sign in "+-":
+        address = f"ann{sign}shop@own.test"
+        assert bool(account_for(settings, address)) is (sign in signs)
+        assert sender_lists(settings, "ann").is_own(address) is (sign in signs)
 
 
 def test_moving_a_password_out_keeps_the_rest_of_the_file(tmp_path):

@@ -2,7 +2,7 @@
 
 Wherever such mail turns up, it looks as if it was delivered there, though the user moved it.
 
-Contract: a gap counts, across restarts too, until each folder has been looked at since it was found.
+Contract: a gap counts, across restarts too, until every folder has been looked at after it.
 """
 
 from collections import Counter

@@ -157,7 +157,7 @@ class FirstScan:
 
     def _gather(self, folder: Folder, mails: Sequence[Fetched], found: _Found) -> None:
         for mail in mails:
-            labels = seed_labels(folder.name, mail, self._mailbox.layout, self._store.own_addresses)
+            labels = seed_labels(folder.name, mail, self._mailbox.layout, self._store.is_own)
             packed = mail.digest.pack()
             found.seeds.extend((mail.date, label, packed) for label in labels)
             if not {"ham", "spam"} & set(labels):

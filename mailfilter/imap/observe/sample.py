@@ -2,10 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Final, NamedTuple, TypeVar
 
-from mailfilter.config.settings import without_tag
 from mailfilter.filter.kept import REGULAR_SECONDS
 from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.plan.roles import Layout
@@ -72,14 +71,14 @@ def sample(session: Session, role: Role, layout: Layout, below_uid: int, now: fl
 
 
 def seed_labels(
-    folder: str, mail: Fetched, layout: Layout, own_addresses: Collection[str]
+    folder: str, mail: Fetched, layout: Layout, is_own_address: Callable[[str], bool]
 ) -> list[str]:
     role = layout.roles[folder]
     if is_review_mail(mail.digest):
         return []
     if role is Role.JUNK:
         return ["spam"]
-    is_own = without_tag(mail.digest.sender) in own_addresses
+    is_own = is_own_address(mail.digest.sender)
     if is_own or role in (Role.TRASH, Role.SENT, Role.UNSURE):
         return []
     labels = ["ham"] if mail.marks & SEEN else []

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Final
 
-from mailfilter.config.settings import Account, without_tag
+from mailfilter.config.settings import Account
 from mailfilter.filter import Filter
 from mailfilter.filter.batch import batched
 from mailfilter.filter.kept import KEPT_HAM
@@ -242,12 +242,8 @@ class Scanner:
             self._store.note_sent([mail.digest for mail in mails])
             return []
         if role is Role.ALL:
-            own = self._store.own_addresses
-            mails = [
-                mail
-                for mail in mails
-                if without_tag(mail.digest.sender) not in own or not mail.marks
-            ]
+            is_own = self._store.is_own
+            mails = [mail for mail in mails if not (mail.marks and is_own(mail.digest.sender))]
         known = self._records.load(mail.digest.identity for mail in mails)
         uploaded = [
             (mail, was)
