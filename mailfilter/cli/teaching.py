@@ -140,13 +140,24 @@ def forget(
             digests = (digest for batch, _, _ in reading for digest in batch.digests)
             by_user[common.user()] += filter_.corrections.find(digests, common.user())
         selections = {user: Selection(messages=numbers) for user, numbers in by_user.items()}
+        untaught = sum(_count_untaught(filter_, one, user) for user, one in selections.items())
         count = sum(
             _list_lessons(filter_, one, user) if dry_run else filter_.forget_lessons(one, user)
             for user, one in (selections or {common.user(): wanted}).items()
         )
     common.show(f"{'Would forget' if dry_run else 'Forgot'} {common.counted(count, 'lesson')}.")
+    if untaught:
+        erased = f"the stored text of {common.counted(untaught, 'message')} with no lesson"
+        common.show(f"{'Would erase' if dry_run else 'Erased'} {erased}.")
     if paths:
         reading.finish()
+
+
+def _count_untaught(filter_: Filter, named: Selection, user: str) -> int:
+    """The messages that have an excerpt to lose, and no lesson."""
+    taught = {row.message for row in filter_.corrections.lessons(named, user)}
+    others = filter_.records.mentions(set(named.messages or ()) - taught).values()
+    return sum(filter_.records.excerpt(one) is not None for one in others)
 
 
 def _list_lessons(filter_: Filter, wanted: Selection, user: str) -> int:

@@ -62,6 +62,13 @@ def test_lists_show_and_overrule_the_settings_and_remove_only_their_own(site):
     assert verdict(site, "a@shop.example") == "ham"
 
 
+def test_forgetting_mail_that_has_no_lesson_says_what_it_erases(site):
+    entry, erased = judged(site, SLY), "the stored text of 1 message with no lesson"
+    assert f"Would erase {erased}" in invoke(site, "forget", entry, "--dry-run")
+    assert f"Erased {erased}" in invoke(site, "forget", entry)
+    assert "Erased" not in invoke(site, "forget", entry)
+
+
 def test_without_a_user_a_correction_never_goes_to_a_model_that_nobody_uses(site):
     ann, bo = (account_table(1, name, name=name, user=name) for name in ("ann", "bo"))
     site.configure(ann)
