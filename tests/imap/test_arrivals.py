@@ -53,6 +53,15 @@ def test_other_actions_leave_spam_in_the_inbox(rig, action, flags):
     assert len(rig.events(verdict="spam")) == 1
 
 
+def test_mail_that_was_judged_at_delivery_has_a_second_verdict_only_if_that_differs(rig):
+    same, changed = make("spam", 100), make("sly", 1)
+    for raw in (same, changed):
+        rig.filter.screen(raw, ["default"], "proxy")
+    rig.filter.teach(changed, "spam")
+    assert [rig.places(rig.deliver(raw)) for raw in (same, changed)] == [["Junk"]] * 2
+    assert [event.via for event in rig.events(event="verdict")] == ["proxy", "proxy", "home"]
+
+
 def test_unsure_mail_stays_and_shows_in_history(rig):
     doubtful = rig.deliver(make("spam", 100, From="team@workshop.example", Subject="Shed key"))
     assert rig.places(doubtful) == ["INBOX"]
