@@ -83,6 +83,23 @@ def test_spam_that_was_deleted_from_junk_unseen_makes_no_other_move_a_rescue(rig
     assert (rig.sync().places(sorted_away), rig.users_lessons()) == (["INBOX"], 0)
 
 
+def test_tagged_mail_that_nothing_files_is_no_rescue_when_the_user_junks_and_empties(rig):
+    rig.drag(missed := rig.deliver(make("sly", 1)), "INBOX", "Junk")
+    rig.delete(missed, "Junk")
+    rig.filter.screen(tagged := make("spam", 100), ["default"], "proxy")
+    assert rig.lesson(rig.deliver(tagged)) is None
+
+
+def test_the_gap_of_our_own_move_that_is_taken_back_at_once_spares_no_spam(rig):
+    wanted = rig.receive(make("loud", 1))
+    rig.scanner.look()
+    rig.drag(wanted, "Junk", "INBOX")
+    for number in (100, 101):
+        spam = rig.receive(make("spam", number))
+        rig.scanner.look()
+        assert rig.places(spam) == ["Junk"]
+
+
 def test_mail_that_is_taken_unseen_from_another_folder_is_not_moved_back(rig):
     rig.configure(unsure_folder="Unsure")
     write_to_doubtful_sender(rig)
@@ -122,7 +139,7 @@ OVERTAKEN, DELIVERED = Signs(overtaken=True), Signs(delivered_here=True)
         ([TAGGED, PLAIN], {"junk": 1}, 0, [0], []),
         ([TAGGED, PLAIN, DELIVERED], {"junk": 2}, 0, [0], [1]),
         ([TAGGED, TAGGED], {"junk": 1}, 0, [], [0, 1]),
-        ([TAGGED], {"junk": 1}, 1, [], [0]),
+        ([TAGGED], {"junk": 1}, 1, [], []),
         ([TAGGED], {"junk": 1, "inbox": 1}, 0, [], [0]),
         ([TAGGED._replace(saved_late=True)], {"junk": 1, "inbox": 1}, 0, [0], []),
         ([LATE], {"junk": 1}, 0, [0], []),
@@ -134,7 +151,7 @@ OVERTAKEN, DELIVERED = Signs(overtaken=True), Signs(delivered_here=True)
 def test_what_gaps_and_signs_show(signs, gaps, returned, rescued, doubted):
     by_role = Counter({Role(role): count for role, count in gaps.items()})
     found = unseen_moves.findings(dict(enumerate(signs)), by_role, returned)
-    assert found == (set(rescued), set(doubted))
+    assert found[:2] == (set(rescued), set(doubted))
 
 
 def test_a_save_date_clears_only_mail_that_has_waited():

@@ -30,15 +30,15 @@ class Departures:
         self._in_inbox = self._not_in_junk = 0
         """The inbox's gaps when they were last counted, and those whose mail Junk cannot get."""
 
-    def note_taken(self, name: str, gaps: int, rescued: int) -> None:
-        """Inside the unit of work that raises the folder's `next_uid`."""
+    def note_taken(self, name: str, gaps: int, explained: int) -> None:
+        """With the rise of the folder's `next_uid`. Its mail has `explained` gaps of Junk's."""
         mailbox = self._mailbox
         if mailbox.folders[name].role not in _NO_SOURCES:
             self._records.add_gaps(name, gaps)
-        self._records.add_gaps(mailbox.junk_folder, -rescued)
+        self._records.add_gaps(mailbox.junk_folder, -explained)
         junk = mailbox.junk_folder, mailbox.folders[mailbox.junk_folder].validity
         if self._found.get(junk, 0) > 0:
-            self._found[junk] = max(self._found[junk] - rescued, 0)
+            self._found[junk] = max(self._found[junk] - explained, 0)
 
     def note_survey(self) -> bool:
         """It has explained the gaps found before it. True if there are new ones for the next."""
@@ -82,6 +82,7 @@ class Departures:
         """Of a folder's arrivals, the new mail that was or may have been taken out of Junk."""
         if at.layout.roles[name] in (Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS):
             return Findings()
+        mailbox = self._mailbox
         known = self._records.load(mail.digest.identity for mail in mails)
         new, returned = {}, 0
         for mail in mails:
@@ -89,14 +90,13 @@ class Departures:
             if changes.is_new_delivery(was, mail, at) and not mail.marks & DELETED:
                 new[mail.uid] = mail.digest.identity
             elif was:
-                returned += unseen_moves.may_have_left_a_gap(was, name)
-        if not new:
+                returned += unseen_moves.may_have_left_a_gap(was, name, mailbox.junk_folder)
+        if not (new or returned):
             return Findings()
         verdicts = self._store.verdicts_at_delivery(list(new.values()))
         tagged = {identity for identity, verdict in verdicts.items() if verdict == "spam"}
         signs = unseen_moves.signs_on(mails, tagged, at.now)
         signs = {uid: signs[uid] for uid in new}
-        mailbox = self._mailbox
         others = [other for other in mailbox.folders if other != name]
         gaps = self._by_role([other for other in others if mailbox.folders[other].role in HOLDING])
         # New mail must not wait for all the folders, unless there is a reason to ask.
@@ -105,6 +105,10 @@ class Departures:
             for one in signs.values()
         ):
             gaps = self._by_role(others)
+            if any(one.tagged and not one.seems_moved for one in signs.values()):
+                # The user may have junked known mail, and then emptied Junk.
+                uids = [uid for uid, _, _ in self._records.copies_in(INBOX)]
+                gaps[Role.INBOX] += list(mailbox.open(INBOX).marks(uids).values()).count(None)
         return unseen_moves.findings(signs, gaps, returned)
 
     def _by_role(self, names: Sequence[str]) -> Counter[Role]:

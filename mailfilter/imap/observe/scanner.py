@@ -170,7 +170,7 @@ class Scanner:
                 tracked = self._commit_arrivals(arrivals, mails, present, dragged)
                 self.mailbox.save(folder._replace(next_uid=uids[-1] + 1))
                 gaps = uids[-1] + 1 - folder.next_uid - read
-                self._departures.note_taken(name, gaps, len(unseen.rescued))
+                self._departures.note_taken(name, gaps, unseen.explained)
             self.applier.rehearse()
             if may_move:
                 # Older intents wait for the survey, which first finds out how far they had got.

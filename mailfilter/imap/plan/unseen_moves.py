@@ -45,12 +45,14 @@ class Findings(NamedTuple):
     rescued: Collection[int] = ()
     doubted: Collection[int] = ()
     """The user may have put it there, so it is not moved."""
+    explained: int = 0
+    """How many of Junk's gaps these arrivals account for."""
 
 
-def may_have_left_a_gap(known: Tracked, folder: str) -> bool:
+def may_have_left_a_gap(known: Tracked, folder: str, junk: str) -> bool:
     """Of known mail that arrives: it was on its way to Junk, or has been away from this folder."""
     left_junk_unseen = known.role is Role.JUNK and not known.copies
-    return bool(known.awaited) or left_junk_unseen or known.folder == folder
+    return known.awaited == junk or left_junk_unseen or known.folder == folder
 
 
 def signs_on(mails: Sequence[Fetched], tagged: Collection[str], now: float) -> dict[int, Signs]:
@@ -68,6 +70,7 @@ def signs_on(mails: Sequence[Fetched], tagged: Collection[str], now: float) -> d
 
 def findings(new_mail: dict[int, Signs], gaps: Counter[Role], returned: int = 0) -> Findings:
     """`gaps` are those of the other folders. Known mail has `returned` that may have left some."""
+    returned = min(returned, gaps[Role.JUNK])
     in_junk, elsewhere = gaps[Role.JUNK] - returned, gaps.total() - gaps[Role.JUNK]
     suspects = {uid: signs for uid, signs in new_mail.items() if signs.tagged or signs.seems_moved}
 
@@ -78,10 +81,10 @@ def findings(new_mail: dict[int, Signs], gaps: Counter[Role], returned: int = 0)
 
     fits = len(suspects) <= min(in_junk, MANY_AT_ONCE)
     rescued = {uid for uid, signs in suspects.items() if fits and is_rescued(signs)}
-    is_unexplained = sum(gaps[role] for role in HOLDING) > len(rescued)
+    is_unexplained = sum(gaps[role] for role in HOLDING) > returned + len(rescued)
     doubted = {
         uid
         for uid, signs in new_mail.items()
         if (is_unexplained and not signs.delivered_here) or (elsewhere and signs.overtaken)
     }
-    return Findings(rescued, doubted - rescued)
+    return Findings(rescued, doubted - rescued, returned + len(rescued))
