@@ -1,12 +1,9 @@
 """The speed of a verdict from the milter."""
 
-import random
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
-import numpy as np
-
-from benchmarks.corpus import Corpus, all_mail, for_the_wire, installation, row, seconds
+from benchmarks.corpus import Corpus, for_the_wire, installation
+from benchmarks.delivery import compare, milliseconds, shares
 from benchmarks.peers import Rspamd
 from demo.server import free_port
 from tests.support.milter_client import MilterClient, inserted
@@ -19,28 +16,15 @@ def _ask_milter(port: int, raw: bytes) -> None:
 
 
 def milter(corpora: Sequence[Corpus]) -> None:
-    mail = all_mail(corpora)
-    mail = random.Random(0).sample(mail, min(len(mail), 4000))
-    taught, judged = mail[::2], [for_the_wire(raw) for _, raw in mail[1::2]]
-    port = free_port()
-
-    def milliseconds(ask: Callable[[bytes], object]) -> list[float]:
-        times = [1e3 * seconds(partial(ask, raw)) for raw in judged]
-        return [float(value) for value in np.percentile(times, [50, 99])]
-
+    taught, rest = shares(corpora, 40, 60)
+    judged, port = [(label, for_the_wire(raw)) for label, raw in rest], free_port()
     with installation(f'[milter]\nlisten = "127.0.0.1:{port}"', taught) as site, Rspamd() as peer:
         site.start()
         for label, raw in taught:
             peer.teach(raw, label)
-        ours = milliseconds(partial(_ask_milter, port))
-        theirs = milliseconds(partial(peer.post, "/checkv2"))
-    for name, mine, other in zip(("median", "99th percentile"), ours, theirs, strict=True):
-        row(
-            f"milter verdict, {name}",
-            f"{mine:.2f} ms",
-            f"Rspamd {other:.2f} ms",
-            f"{other / mine:.1f}x",
-        )
+        ours = milliseconds(lambda _, raw: _ask_milter(port, raw), judged)
+        theirs = milliseconds(lambda _, raw: peer.post("/checkv2", raw), judged)
+    compare("milter verdict", corpora, ours, theirs)
 
 
 BENCHMARKS = {"milter": milter}
