@@ -154,6 +154,7 @@ def test_what_gaps_and_signs_show(signs, gaps, returned, rescued, doubted):
     assert found[:2] == (set(rescued), set(doubted))
 
 
-def test_a_save_date_clears_only_mail_that_has_waited():
+def test_a_save_date_clears_only_mail_that_has_waited_unless_we_are_watching():
     mails = [Fetched(uid, 0, date, Digest("tagged"), date) for uid, date in enumerate((1, DAY))]
     assert unseen_moves.signs_on(mails, {"tagged"}, DAY + 1) == {0: DELIVERED, 1: TAGGED}
+    assert unseen_moves.signs_on(mails, {"tagged"}, DAY + 1, watching=True)[1] == DELIVERED

@@ -78,7 +78,9 @@ class Departures:
         """All that had reached Junk when the inbox's gaps were last counted is dealt with."""
         self._not_in_junk = self._in_inbox
 
-    def moved_among(self, name: str, mails: Sequence[Fetched], at: Moment) -> Findings:
+    def moved_among(
+        self, name: str, mails: Sequence[Fetched], at: Moment, *, watching: bool
+    ) -> Findings:
         """Of a folder's arrivals, the new mail that was or may have been taken out of Junk."""
         if at.layout.roles[name] in (Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS):
             return Findings()
@@ -91,12 +93,12 @@ class Departures:
                 new[mail.uid] = mail.digest.identity
             elif was:
                 returned += unseen_moves.may_have_left_a_gap(was, name, mailbox.junk_folder)
-        if not (new or returned):
-            return Findings()
         verdicts = self._store.verdicts_at_delivery(list(new.values()))
         tagged = {identity for identity, verdict in verdicts.items() if verdict == "spam"}
-        signs = unseen_moves.signs_on(mails, tagged, at.now)
+        signs = unseen_moves.signs_on(mails, tagged, at.now, watching=watching)
         signs = {uid: signs[uid] for uid in new}
+        if not returned and all(one.delivered_here for one in signs.values()):
+            return Findings()
         others = [other for other in mailbox.folders if other != name]
         gaps = self._by_role([other for other in others if mailbox.folders[other].role in HOLDING])
         # New mail must not wait for all the folders, unless there is a reason to ask.

@@ -163,7 +163,8 @@ class Scanner:
                 self._take_sent()
             dragged = self._dragged(mails) if folder.role is Role.JUNK else set()
             brings_back = brings_back and not self._departures.have_left_inbox()
-            unseen = self._departures.moved_among(name, mails, at)
+            watching = bool(self._surveyed) and not self._polled
+            unseen = self._departures.moved_among(name, mails, at, watching=watching)
             arrivals = Arrivals(name, (), at, len(uids) - read, brings_back, unseen)
             present = self._check_copies(mails)
             with self._store.unit_of_work():

@@ -18,8 +18,8 @@ from mailfilter.tracking import HOLDING, Tracked
 # Dates are in whole seconds, and one delivery can overtake another.
 SAVING_SECONDS: Final = 2.0
 OVERTAKING_SECONDS: Final = 5.0
-# A move in the very second of delivery leaves no sign. That is worth allowing for only while the
-# doubt spares a few messages, and not all that came during a long absence.
+# A move in the very second of delivery leaves no sign. After a time away that is worth allowing
+# for, but only where the doubt spares a few messages and not all that came in a long absence.
 CAUTION_SECONDS: Final = 600.0
 
 
@@ -55,13 +55,16 @@ def may_have_left_a_gap(known: Tracked, folder: str, junk: str) -> bool:
     return known.awaited == junk or left_junk_unseen or known.folder == folder
 
 
-def signs_on(mails: Sequence[Fetched], tagged: Collection[str], now: float) -> dict[int, Signs]:
-    """By UID, for one folder's arrivals in their order."""
+def signs_on(
+    mails: Sequence[Fetched], tagged: Collection[str], now: float, *, watching: bool = False
+) -> dict[int, Signs]:
+    """By UID, for one folder's arrivals in their order. `watching` is to hear of mail at once."""
     signs = {}
     for mail, newest in zip(mails, accumulate((mail.date for mail in mails), max), strict=True):
         is_overtaken = newest - mail.date > OVERTAKING_SECONDS
         is_late = mail.saved - mail.date >= SAVING_SECONDS
-        if mail.saved and not (is_late or is_overtaken) and now - mail.date > CAUTION_SECONDS:
+        is_trusted = watching or now - mail.date > CAUTION_SECONDS
+        if mail.saved and is_trusted and not (is_late or is_overtaken):
             signs[mail.uid] = Signs(delivered_here=True)
         else:
             signs[mail.uid] = Signs(mail.digest.identity in tagged, is_overtaken, is_late)
