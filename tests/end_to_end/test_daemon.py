@@ -221,6 +221,7 @@ def test_reload_takes_new_settings_and_keeps_the_old_when_they_are_wrong(site):
 def test_the_journal_gets_one_line_per_decision_whatever_the_mail_says(dovecot, trained):
     user = dovecot.new_user()
     trained.configure(account_table(dovecot.port, user))
+    trained.config.chmod(0o600)
     (trained.folder / "log").touch()
     log = (trained.folder / "log").stat()
     trained.start(env=os.environ | {"JOURNAL_STREAM": f"{log.st_dev}:{log.st_ino}"})
