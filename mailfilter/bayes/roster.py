@@ -78,7 +78,10 @@ class Roster:
         return index
 
     def remove(self, index: int) -> None:
-        self.rows[index:-1], self.steps[index:-1] = self.rows[index + 1 :], self.steps[index + 1 :]
+        # As plain bytes they are moved in place, which is many times quicker than row by row.
+        for array in (self.rows, self.steps):
+            later, width = array[index:].reshape(-1).view(np.uint8), array[index].nbytes
+            later[: len(later) - width] = later[width:]
         self._resize(len(self) - 1)
 
     def widen(self, width: int) -> None:

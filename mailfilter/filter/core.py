@@ -152,7 +152,7 @@ class Filter:
         logged, and gives None.
         """
         judgements: list[Judgement | None] = []
-        with logging_failure(f"{via}: delivering untagged"):
+        with logging_failure(f"{via} for {', '.join(users)}: delivering untagged"):
             began = time.perf_counter()
             prepared = self.prepare([parse(message)])
             for user in users:

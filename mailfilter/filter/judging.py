@@ -88,6 +88,7 @@ def sender_lists(settings: Settings, user: str) -> SenderLists:
         frozenset().union(*(account.addresses for account in accounts)),
         frozenset(shared.allow).union(*(account.allow for account in accounts)),
         frozenset(shared.block).union(*(account.block for account in accounts)),
+        settings.delimiters,
     )
 
 

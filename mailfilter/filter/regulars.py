@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Final
 
-from mailfilter.config.settings import without_tag
 from mailfilter.filter import judging, kept
 from mailfilter.filter.models import Models
 from mailfilter.message.digest import Digest
@@ -29,13 +28,13 @@ class Regulars:
         sightings.set_junked(db, user, [(one.identity, one.role is Role.JUNK) for one in tracked])
         if not digests:
             return
-        own = judging.sender_lists(self._models.settings, user).own
+        is_own = judging.sender_lists(self._models.settings, user).is_own
         known = sightings.known(db, user, digests)
         fresh = [
             (message, digest)
             for message in tracked
             if (digest := digests.get(message.identity)) and message.identity not in known
-            if digest.sender and without_tag(digest.sender) not in own
+            if digest.sender and not is_own(digest.sender)
         ]
         facts = judging.facts_of(self._models, [digest for _, digest in fresh], user)
         rows, excerpts, backlog = [], [], Counter[int]()

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Final, NamedTuple
 
-from mailfilter.config.settings import without_tag
+from mailfilter.config.settings import USUAL_DELIMITER, without_tag
 from mailfilter.filter.impersonation import Impersonation
 from mailfilter.filter.judgement import Judgement, Verdict
 from mailfilter.filter.scale import Scale
@@ -22,6 +22,10 @@ class SenderLists(NamedTuple):
     """The user's own addresses."""
     allow: Collection[str] = ()
     block: Collection[str] = ()
+    delimiters: str = USUAL_DELIMITER
+
+    def is_own(self, address: str) -> bool:
+        return address in self.own or without_tag(address, self.delimiters) in self.own
 
 
 class Facts(NamedTuple):
@@ -44,7 +48,7 @@ class Facts(NamedTuple):
 
     @property
     def may_be_forged(self) -> bool:
-        return self.authentication == "fail" or without_tag(self.digest.sender) in self.lists.own
+        return self.authentication == "fail" or self.lists.is_own(self.digest.sender)
 
 
 def decide(score: float, scale: Scale, facts: Facts) -> Judgement:
@@ -132,7 +136,7 @@ def _is_given_up_on(facts: Facts) -> bool:
         standing.said == "spam"
         and standing.times_said >= TIMES_TO_GIVE_UP_ON_A_SENDER
         and _junked_at(facts) > standing.ham_at
-        and not (standing.written_to or without_tag(facts.digest.sender) in facts.lists.own)
+        and not (standing.written_to or facts.lists.is_own(facts.digest.sender))
     )
 
 
@@ -149,7 +153,7 @@ def _follows_others(facts: Facts) -> bool:
 
 
 def _listed(facts: Facts) -> Verdict | None:
-    _, allow, block = facts.lists
+    allow, block = facts.lists.allow, facts.lists.block
     if not (allow or block):
         return None
     for name in entries_covering(facts.digest):

@@ -55,7 +55,8 @@ def teach(
             learner.add(batch.features.message(index) if is_new else None, row, bulk=bulk)
             events.append(Event(now, user, "lesson", message, lesson.label, lesson.source, via))
             if via and lesson.source is not Source.SEED:
-                log_decision(via, f"learned {lesson.label}", batch.digests[index], lesson.source)
+                learned = f"learned {lesson.label}"
+                log_decision(via, user, learned, batch.digests[index], lesson.source)
     history.record(models.db, events)
     return len(events)
 

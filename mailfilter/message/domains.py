@@ -28,6 +28,11 @@ def is_open_to_all(domain: str) -> bool:
     return domain.partition(".")[0] in _OPEN_LABELS and organisation(domain) == domain
 
 
+def is_public_suffix(domain: str) -> bool:
+    """Others register their domains under it, as under `co.uk`."""
+    return "." in domain and organisation(f"a.{domain}") == f"a.{domain}"
+
+
 def in_ascii(domain: str) -> str:
     """`xn--bcher-kva.example` of `bücher.example`."""
     return ".".join(map(_in_ascii, domain.split(".")))

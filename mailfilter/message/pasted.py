@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from mailfilter.errors import InputError
 from mailfilter.message.addresses import MAX_LIST_CHARS, addresses_in
-from mailfilter.message.domains import in_ascii
+from mailfilter.message.domains import in_ascii, is_public_suffix
 
 _HEADER_NAME: Final = re.compile(r"\A(?:from|sender|reply-to|to|cc|message-id)\s*:\s*", re.I)
 _MAILTO: Final = re.compile(r"mailto:([^\s<>\]?]+)(?:\?[^\s<>\]]*)?", re.I)
@@ -72,6 +72,10 @@ def _entry(word: str) -> str:
     is_pattern = at and bare.startswith(("*", "@"))
     if is_pattern or not (is_meant and _DOMAIN.fullmatch(domain) and entry.isprintable()):
         raise _neither(word)
+    if not at and is_public_suffix(domain) and not bare.startswith((".", "*")):
+        raise InputError(
+            f"many unrelated domains end in {domain}. Give one of them, or .{domain} for them all"
+        )
     return entry
 
 

@@ -40,6 +40,7 @@ def test_an_address_however_it_is_pasted(pasted):
         ("example.org.", ["example.org"]),
         ("https://www.example.org/shop?a=1,2", ["example.org"]),
         ("*.xyz", ["xyz"]),
+        (".co.uk, shop.co.uk, ann@gov.uk", ["co.uk", "shop.co.uk", "ann@gov.uk"]),
         ("Bücher.example", ["xn--bcher-kva.example"]),
         ("o'neil+shop@bu\u0308cher.example", ["o'neil+shop@xn--bcher-kva.example"]),
         ("Ann <ann@example.org>; Bo <bo@example.org>", [ANN, "bo@example.org"]),
@@ -49,6 +50,12 @@ def test_an_address_however_it_is_pasted(pasted):
 )
 def test_domains_and_several_entries(pasted, entries):
     assert list_entries(pasted) == entries
+
+
+@pytest.mark.parametrize("pasted", ["co.uk", "@com.au", "https://www.gov.uk/tax", "github.io"])
+def test_a_public_suffix_needs_its_first_dot(pasted):
+    with pytest.raises(InputError, match="many unrelated domains"):
+        list_entries(pasted)
 
 
 @pytest.mark.parametrize(
