@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Final
 
-from mailfilter.config.settings import Account, without_tag
+from mailfilter.config.settings import Account
 from mailfilter.filter import Filter
 from mailfilter.filter.batch import batched
 from mailfilter.filter.kept import KEPT_HAM
@@ -34,6 +34,8 @@ PAUSE_SECONDS: Final = 2.0
 SWEEP_SECONDS: Final = 900.0
 # A quiet mailbox must not wear the disk, and `last_scan` has a day of slack.
 SAVE_SCAN_SECONDS: Final = 3600.0
+# For the same reason mail settles in steps: lessons that are written together share most pages.
+SETTLE_STEP_SECONDS: Final = 3600.0
 EXPIRE_SECONDS: Final = DAY
 # More than this in another folder is an import, of which only the newest is read.
 MAX_ARRIVALS_ELSEWHERE: Final = 10_000
@@ -77,7 +79,7 @@ class Scanner:
         self._inbox_backlog = False
         self._uploaded_at = 0.0
         self._newest_date = lru_cache(maxsize=1)(self._records.newest_date)
-        self._departures = Departures(self.mailbox)
+        self._departures = Departures(store, self.mailbox)
         self._brings_back = account.bring_back_from_junk and account.action != "watch"
         self.stirred = True
         """Something has happened since the last survey began."""
@@ -105,8 +107,6 @@ class Scanner:
         mailbox = self.mailbox
         started = self._store.clock()
         stirred, self.stirred = self.stirred, False
-        if self._polled:
-            self._departures.are_unexplained()
         yield from mailbox.refresh_folders()
         yield from self.first_scan.steps()
         sweep_all = started - self._swept_at >= SWEEP_SECONDS
@@ -129,9 +129,8 @@ class Scanner:
             if sweep_all or name in changed or (stirred and name in (INBOX, mailbox.junk_folder)):
                 self._sweep(name)
                 yield
+        self.stirred |= self._departures.note_survey()
         mailbox.roaming.release()
-        if self._polled:
-            self._departures.explain()
         self._retry_intents()
         yield from self._settle(started)
         self._surveyed, mailbox.last_scan = mailbox.statuses, started
@@ -160,17 +159,19 @@ class Scanner:
             )
             read = sum(not mail.marks & DELETED for mail in mails)
             mails = [mail for mail in mails if not is_review_mail(mail.digest)]
-            if name == INBOX:
-                self._departures.note_taken(uids[-1] + 1 - folder.next_uid, read)
             if may_move:
                 self._take_sent()
             dragged = self._dragged(mails) if folder.role is Role.JUNK else set()
-            brings_back = brings_back and not self._departures.are_unexplained()
-            arrivals = Arrivals(name, (), at, len(uids) - read, brings_back)
+            brings_back = brings_back and not self._departures.have_left_inbox()
+            watching = bool(self._surveyed) and not self._polled
+            unseen = self._departures.moved_among(name, mails, at, watching=watching)
+            arrivals = Arrivals(name, (), at, len(uids) - read, brings_back, unseen)
             present = self._check_copies(mails)
             with self._store.unit_of_work():
                 tracked = self._commit_arrivals(arrivals, mails, present, dragged)
                 self.mailbox.save(folder._replace(next_uid=uids[-1] + 1))
+                gaps = uids[-1] + 1 - folder.next_uid - read
+                self._departures.note_taken(name, gaps, unseen.explained)
             self.applier.rehearse()
             if may_move:
                 # Older intents wait for the survey, which first finds out how far they had got.
@@ -183,7 +184,7 @@ class Scanner:
                 if self.applier.carry_out(fresh, self._open_to_write):
                     self._confirm_unsure(fresh)
             if folder.role is Role.JUNK and len(waiting) == len(uids):
-                self._departures.explain()
+                self._departures.note_junk_taken()
             self.stirred |= name in (INBOX, self.mailbox.junk_folder)
         if len(waiting) == len(uids):
             self._looked_at[name] = began
@@ -195,7 +196,8 @@ class Scanner:
             return set()
         strangers = {mail.digest.identity for mail in mails}
         strangers -= self._records.load(strangers).keys() | self._store.judged_spam(strangers)
-        return strangers if strangers and self._departures.could_be(len(strangers)) else set()
+        is_proven = strangers and self._departures.could_be_junked(len(strangers))
+        return strangers if is_proven else set()
 
     def _open_to_write(self, name: str) -> Session:
         return self.mailbox.open(name, writable=True)
@@ -241,12 +243,8 @@ class Scanner:
             self._store.note_sent([mail.digest for mail in mails])
             return []
         if role is Role.ALL:
-            own = self._store.own_addresses
-            mails = [
-                mail
-                for mail in mails
-                if without_tag(mail.digest.sender) not in own or not mail.marks
-            ]
+            is_own = self._store.is_own
+            mails = [mail for mail in mails if not (mail.marks and is_own(mail.digest.sender))]
         known = self._records.load(mail.digest.identity for mail in mails)
         uploaded = [
             (mail, was)
@@ -267,6 +265,8 @@ class Scanner:
                 if before is None and mail.uid < redated_to
                 else changes.arrived(before, name, mail, present, then)
             ):
+                if mail.uid in arrivals.unseen.rescued and not at.uploading:
+                    planned = changes.rescued(planned.message, name, at)
                 known[mail.digest.identity] = planned.message
                 plans.append(planned)
                 new_mail += [mail] * planned.judge
@@ -335,7 +335,9 @@ class Scanner:
         if touched and not self.unsettled:
             with self._store.unit_of_work(durable=False):
                 self._records.save(kept_mail.after_burst(self._records.touched()))
-        before = surveyed_from - self._account.settle_days * DAY
+        settling = self._account.settle_days * DAY
+        before = surveyed_from - settling
+        before -= before % min(SETTLE_STEP_SECONDS, settling / 10) if settling else 0
         while self._records.ripe(before, 1):
             with self._store.unit_of_work():
                 ripe = self._records.ripe(before, MESSAGES_PER_STEP)
