@@ -30,8 +30,8 @@ SHORT_BY_SPREAD: Final = 2.0
 HAM_FOR_A_TAIL: Final = 200
 # Evidence that plainly leans to ham never junks a message. Unfamiliar mail leans to spam the more
 # that ham lessons outnumber spam, so the limit rises with that.
-LOWEST: Final = -0.2
-LOPSIDED: Final = 0.1
+LOWEST: Final = -0.17
+LOPSIDED: Final = 0.17
 # So few lessons leave out whole kinds of mail. This many add 1 to the threshold.
 TOO_FEW_HAM: Final = 21
 # A handful of ham that is unlike the rest, such as newsletters among letters, hardly moves that

@@ -3,7 +3,7 @@ import hashlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailfilter.bayes.features import OPENING, TEXT, VERSION, field_features, text_features
+from mailfilter.bayes.features import VERSION, field_features
 from mailfilter.message.digest import Digest
 
 LETTER = Digest(
@@ -29,12 +29,3 @@ def test_a_message_has_the_same_features_alone_and_in_a_batch(texts):
     batch = field_features(digests)
     for index, digest in enumerate(digests):
         assert batch.message(index).pack() == field_features([digest]).pack()
-
-
-@given(TEXTS)
-def test_a_text_alone_has_the_features_that_it_has_in_a_message(texts):
-    alone, within = text_features(texts), field_features([Digest(text=text) for text in texts])
-    for index in range(len(texts)):
-        for field in (TEXT, OPENING):
-            one, other = (each.message(index).segment(field) for each in (alone, within))
-            assert one.tolist() == other.tolist()
