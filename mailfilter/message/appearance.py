@@ -94,10 +94,11 @@ def _render(parent: Look, is_block: bool, declarations: tuple[Declaration, ...])
             ink = parent.ink if value in ("inherit", "unset") else colour(value) or ink
         elif name in ("font", "font-size"):
             size = _font_size(value, parent.font_size, size)
-        elif name in ("background", "background-color", "background-image"):
-            new_fill, new_picture = _background(value)
+        elif name == "background-color":
+            fill = value if _is_fill(value) else fill
+        elif name in ("background", "background-image"):
+            new_fill, has_picture = _background(value)
             fill = new_fill or ("" if name == "background" and value == "none" else fill)
-            has_picture = has_picture if name == "background-color" else new_picture
         elif name != "display" or _DISPLAY.fullmatch(value):
             box[name] = value
     if (display := box.pop("display", None)) is not None:
@@ -166,9 +167,13 @@ def _background(value: str) -> tuple[str, bool]:
             fill, has_picture = stops[0] if is_flat else fill, has_picture or not is_flat
         elif word.startswith(("url(", "image-set(")):
             has_picture = has_picture or bool(word.partition("(")[2].strip("\"') "))
-        elif word == "currentcolor" or (colour(word) and word != "initial"):
+        elif _is_fill(word):
             fill = word
     return fill, has_picture
+
+
+def _is_fill(word: str) -> bool:
+    return word == "currentcolor" or (word != "initial" and colour(word) is not None)
 
 
 def _casts_shadow(value: str, ink: Colour) -> bool:
@@ -262,13 +267,18 @@ def _is_readable(look: Look) -> bool:
     return _stands_out(look.ink, look.opacity, look.ground)
 
 
-@lru_cache(maxsize=1024)
 def _stands_out(ink: Colour, opacity: float, ground: Colour) -> bool:
-    seen = _over(ink._replace(alpha=ink.alpha * opacity), ground) or ink
+    alpha = ink.alpha * opacity
+    distance = (
+        0.3 * abs(ink.red - ground.red)
+        + 0.59 * abs(ink.green - ground.green)
+        + 0.11 * abs(ink.blue - ground.blue)
+    )
+    if distance * alpha >= MIN_COLOUR_DISTANCE:
+        return True
+    seen = _over(ink._replace(alpha=alpha), ground) or ink
     darker, lighter = sorted((_luminance(seen), _luminance(ground)))
-    weighed = zip((0.3, 0.59, 0.11), seen, ground, strict=False)
-    distance = sum(weight * abs(one - other) for weight, one, other in weighed)
-    return (lighter + 0.05) / (darker + 0.05) >= MIN_CONTRAST or distance >= MIN_COLOUR_DISTANCE
+    return (lighter + 0.05) / (darker + 0.05) >= MIN_CONTRAST
 
 
 @lru_cache(maxsize=1024)

@@ -5,10 +5,11 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Final, cast
 
-from turbohtml import Document, Element, SelectorSyntaxError
+from turbohtml import Document, Element, SelectorSyntaxError, XPath
 from turbohtml.convert import css_specificity
 
 from mailfilter.message.css import Declaration, holds_on_screen, read_sheet
+from mailfilter.message.css_values import words
 from mailfilter.message.page import Allowance
 
 MAX_COMPOUND_CHARS: Final = 200
@@ -32,6 +33,14 @@ _SIMPLE: Final = (
 _TAME: Final = re.compile(
     rf"(?:{_SIMPLE}|:(?:not|is|where)\(\s*+(?:{_SIMPLE}|\s*+,\s*+)++\s*+\))++", re.A | re.I
 )
+_COUNT: Final = XPath("count(//*)")
+_CLASSES: Final = XPath("//@class")
+_AXES: Final = {
+    "": XPath("$found/descendant::*"),
+    ">": XPath("$found/*"),
+    "+": XPath("$found/following-sibling::*[1]"),
+    "~": XPath("$found/following-sibling::*"),
+}
 
 
 def sheet_declarations(
@@ -45,7 +54,10 @@ def sheet_declarations(
     matcher = _Matcher(tree, chars, allowance)
     matches = []
     for selectors, declarations in rules:
-        for selector in _SELECTOR.findall(selectors):
+        listed = _SELECTOR.findall(selectors)
+        if ",".join(filter(str.strip, listed)) != selectors:
+            continue  # Browsers drop the whole rule if one selector is missing.
+        for selector in listed:
             if elements := matcher.elements(selector, len(declarations)):
                 with suppress(SelectorSyntaxError):
                     matches.append((css_specificity(selector), elements, declarations))
@@ -56,15 +68,22 @@ def sheet_declarations(
     return {element: tuple(declarations) for element, declarations in found.items()}
 
 
+def _is_tame(compound: str) -> bool:
+    if len(compound) > MAX_COMPOUND_CHARS:
+        return False
+    # A pseudo-class may be written with escapes.
+    return bool(_TAME.fullmatch("".join(words(compound)) if "\\" in compound else compound))
+
+
 class _Matcher:
-    """The library matches each compound. Combinators are followed here, where it can be stopped."""
+    """One compound or combinator at a time. The cost of a whole selector cannot be foreseen."""
 
     def __init__(self, tree: Document, chars: int, allowance: Allowance) -> None:
         self._tree, self._allowance = tree, allowance
-        self._test_cost = int(cast(float, tree.xpath("count(//*)"))) + chars // _CHARS_PER_TEST
+        self._test_cost = int(cast(float, _COUNT(tree))) + chars // _CHARS_PER_TEST
         self._compounds: dict[str, list[Element]] = {}
         # Most of a newsletter's rules are for classes that it does not use.
-        classes = set(cast(list[str], tree.xpath("//@class")))
+        classes = set(cast(list[str], _CLASSES(tree)))
         self._classes = set(" ".join(classes).lower().split())
 
     def elements(self, selector: str, declarations: int) -> list[Element]:
@@ -75,9 +94,8 @@ class _Matcher:
             elements = self._compound(compound)
             if not self._spend(len(elements) * declarations * _STEP_COST):
                 return []
-            if found:
-                earlier = set(found)
-                elements = [e for e in elements if self._follows(e, combinator, earlier)]
+            if found and elements:
+                elements = self._related(elements, combinator, found)
             if not (found := elements):
                 break
         return found
@@ -86,22 +104,18 @@ class _Matcher:
         if compound not in self._compounds:
             self._compounds[compound] = []
             tests = sum(map(compound.count, ".#[:,")) or 1
-            is_tame = len(compound) <= MAX_COMPOUND_CHARS and _TAME.fullmatch(compound)
-            if is_tame and self._spend(_CALL_COST + tests * self._test_cost):
+            if self._spend(_CALL_COST + tests * self._test_cost) and _is_tame(compound):
                 with suppress(SelectorSyntaxError):
                     self._compounds[compound] = self._tree.select(compound)
         return self._compounds[compound]
 
-    def _follows(self, element: Element, combinator: str, earlier: set[Element]) -> bool:
-        is_adjacent = combinator in (">", "+")
-        for other in element.previous_siblings if combinator in ("+", "~") else element.ancestors:
-            if not self._spend(_STEP_COST):
-                return False
-            if other in earlier:
-                return True
-            if is_adjacent and type(other) is Element:
-                return False
-        return False
+    def _related(
+        self, elements: list[Element], combinator: str, to: list[Element]
+    ) -> list[Element]:
+        if not self._spend(_CALL_COST + self._test_cost):
+            return []
+        reached = cast(list[Element], _AXES[combinator](self._tree, found=to))
+        return list(set(elements).intersection(reached))
 
     def _spend(self, cost: int) -> bool:
         if cost > self._allowance.matching:

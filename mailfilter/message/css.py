@@ -24,20 +24,39 @@ _ROOMY: Final = re.compile(r"[1-9]\d|auto")
 # The library reads on where browsers end a string at a line break, and it looks for brackets and
 # comments inside an unquoted url(). Such strings and addresses are replaced first, as are comments.
 _STRETCH: Final = re.compile(
-    r"""(?P<sound>(?: [^"'(\\/]++ | /(?!\*) | \\.? | (?<!(?i:url))\( | \((?=\s*+["')])
+    r"""(?P<sound>(?: [^"'(\\/]++ | /(?!\*) | \\.? | (?<!(?<![\w-])(?i:url))\( | \((?=\s*+["')])
           | "(?:[^"\\\n]++|\\.)*+(?:"|\Z) | '(?:[^'\\\n]++|\\.)*+(?:'|\Z) )++)
+      | (?P<comment_before_name> (?<=[.:]) (?:/\*(?>.*?\*/))++ (?!\d) )
       | /\*.*?(?:\*/|\Z) (?P<comment_in_compound>(?=[.\#:\[]))?
       | (?P<address> \((?:[^"'()\\]++|\\.)*+(?:\)|\Z) )
       | (?P<broken> ["'](?:[^\\\n]++|\\.)*+ | \((?:[^)\\]++|\\.)*+\)? )""",
     re.S | re.X,
 )
-_STAND_INS: Final = {None: " ", "comment_in_compound": "", "address": "(picture)", "broken": "?"}
+_STAND_INS: Final = {
+    None: " ",
+    "comment_before_name": "",
+    "comment_in_compound": "",
+    "address": "(picture)",
+    "broken": "?",
+}
 _HTML_COMMENT_MARKS: Final = re.compile(r"\A(?:\s*+(?:<!--|-->))++")
-# The library skips at-rules. One that applies becomes a rule that no sheet can contain, with the
-# inner rules as its one value. A stray semicolon would end that value.
-_GROUP: Final = re.compile(r"@((?i:media|supports|layer))\b([^{};@\[\]]*+)\{")
+# The library skips at-rules. One that applies becomes a rule that no sheet can contain, whose one
+# value is an empty block and then the inner rules.
+_AT_RULE: Final = re.compile(r"@((?i:media|supports|layer|[a-z]*+\\)[^{};@\[\]]*+)\{")
+_GROUP: Final = re.compile(r"(media|supports|layer)(?![\w-])\s*+(.*)", re.S)
 _GROUP_SELECTOR: Final = "\0"
-_STRAY_SEMICOLON: Final = re.compile(r"\}\s*+;(?=[^;{}]*+\{)")
+# What may follow a block in place of a rule. The library needs a semicolon before a declaration,
+# and would end a group's value at any other.
+_PHRASE: Final = r"""(?:[^;{}"']++|"[^"{}]*+"|'[^'{}]*+')*+"""
+_AFTER_BLOCK: Final = re.compile(
+    rf"""\}} (?! [^;{{}}]*+\{{ | \s*+\}} ) (?:\s*+@{_PHRASE};)*+
+    (?: (?P<declaration> (?= [\s;]*+ [\w-]++ \s*+ : {_PHRASE} [;}}] ))
+      | (?P<stray> (?:{_PHRASE};)++ )? (?= {_PHRASE}\{{ ) )""",
+    re.X,
+)
+_MENDED_ENDS: Final = {None: "}", "declaration": "};", "stray": "}@skipped "}
+# A variable's value goes on after a block, so no semicolon may be put there.
+_BLOCK_IN_VARIABLE: Final = re.compile(r"[;{}]\s*+--[^;{}]*+\{")
 # Spam draws pictures with thousands of stops, and all that matters is that it is a picture.
 _DRAWING: Final = re.compile(r"gradient\([#\w\s,.%]{200,}+\)")
 _MEDIA_FEATURE: Final = re.compile(r"\(\s*+([\w-]++)\s*+(:|[<>]=?)?([^()]*+)\)")
@@ -55,29 +74,35 @@ def read_style(style: str) -> tuple[Declaration, ...]:
 
 def read_sheet(sheet: str) -> Iterator[tuple[str, tuple[Declaration, ...]]]:
     """The selectors and declarations of each rule for a desktop's screen."""
-    sheet = _STRAY_SEMICOLON.sub("}?", _HTML_COMMENT_MARKS.sub("", _mended(sheet)))
-    return _rules(_GROUP.sub(_opened, sheet), MAX_RULE_DEPTH)
+    sheet = _AT_RULE.sub(_opened, _HTML_COMMENT_MARKS.sub("", _mended(sheet)))
+    if "--" not in sheet or not _BLOCK_IN_VARIABLE.search(sheet):
+        sheet = _AFTER_BLOCK.sub(lambda end: _MENDED_ENDS[end.lastgroup], sheet)
+    return _rules(sheet, MAX_RULE_DEPTH)
 
 
 def holds_on_screen(media: str) -> bool:
-    return any(_query_holds(query[:MAX_VALUE_CHARS]) for query in media.lower().split(","))
+    queries = [query.strip()[:MAX_VALUE_CHARS] for query in media.lower().split(",")]
+    return queries == [""] or any(map(_query_holds, filter(None, queries)))
 
 
 def _mended(css: str) -> str:
-    if "\n" not in css and "(" not in css and "/*" not in css:
+    if "\n" not in css and "l(" not in css and "L(" not in css and "/*" not in css:
         return css
     return _STRETCH.sub(lambda found: found["sound"] or _STAND_INS[found.lastgroup], css)
 
 
-def _opened(group: re.Match[str]) -> str:
-    is_media, condition = group[1].lower() == "media", group[2].strip()
-    applies = holds_on_screen(condition) if is_media else not condition.startswith("not")
-    return _GROUP_SELECTOR + "{--rules:" if applies else group[0]
+def _opened(at_rule: re.Match[str]) -> str:
+    group = _GROUP.match(_plain(at_rule[1]) if "\\" in at_rule[1] else at_rule[1].lower())
+    applies = group and (
+        holds_on_screen(group[2]) if group[1] == "media" else not group[2].startswith("not")
+    )
+    return _GROUP_SELECTOR + "{rules:{}" if applies else at_rule[0]
 
 
 def _rules(sheet: str, levels: int) -> Iterator[tuple[str, tuple[Declaration, ...]]]:
-    for prelude, block in parse_rules(sheet):
-        selectors = _HTML_COMMENT_MARKS.sub("", prelude).strip()
+    for selectors, block in parse_rules(sheet):
+        if "--" in selectors and levels == MAX_RULE_DEPTH:
+            selectors = _HTML_COMMENT_MARKS.sub("", selectors).strip()
         if selectors != _GROUP_SELECTOR:
             if declarations := _relevant(block):
                 yield selectors, declarations

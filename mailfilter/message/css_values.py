@@ -8,6 +8,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import tinycss2
 from tinycss2 import color4
+from tinycss2.ast import HashToken
 
 Token: TypeAlias = Any
 
@@ -33,7 +34,7 @@ _SYSTEM_COLOURS: Final = {
     **dict.fromkeys(("canvas", "window", "field"), "white"),
     **dict.fromkeys(("canvastext", "windowtext", "fieldtext", "initial"), "black"),
 }
-_BARE_HEX: Final = re.compile(r"[0-9a-f]{6}|[0-9a-f]{3}")
+_HEX: Final = re.compile(r"#?([0-9a-f]{6}|[0-9a-f]{3})")
 _NOT_HEX: Final = re.compile(r"[^0-9a-f]")
 
 
@@ -61,9 +62,11 @@ def pixels(value: str, em: float = USUAL_FONT_SIZE, whole: float = SCREEN_WIDTH)
 
 @lru_cache(maxsize=1024)
 def colour(value: str) -> Colour | None:
-    value = f"#{value}" if _BARE_HEX.fullmatch(value) else _SYSTEM_COLOURS.get(value, value)
+    value = _SYSTEM_COLOURS.get(value, value)
+    digits = _HEX.fullmatch(value)  # Mail often leaves out the #.
+    tokens = [HashToken(0, 0, digits[1], False)] if digits else _tokens(value)
     try:
-        parsed = color4.parse_color(value)
+        parsed = color4.parse_color(tokens[0]) if len(tokens) == 1 else None
         if not isinstance(parsed, color4.Color):
             return None
         if parsed.space.endswith(("lab", "lch")):
@@ -73,7 +76,7 @@ def colour(value: str) -> Colour | None:
         else:
             in_rgb = parsed.to("srgb") if parsed.space in ("hsl", "hwb") else parsed
             channels = [channel or 0 for channel in in_rgb.coordinates]
-        return Colour(*(min(1.0, max(0.0, channel)) for channel in [*channels, parsed.alpha]))
+        return Colour._make([min(1.0, max(0.0, channel)) for channel in [*channels, parsed.alpha]])
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         return None  # The library raises all of these on functions with the wrong arguments.
 

@@ -1,17 +1,25 @@
 """HTML to what a reader sees, what is hidden from them, and where it links."""
 
 import re
-from collections.abc import Iterator
-from typing import Final, TypeAlias
+from collections.abc import Iterable
+from itertools import filterfalse, islice
+from typing import Final, cast
 
-from msgspec import Struct
-from turbohtml import Document, Element, Node, Text, parse, unescape
+from turbohtml import (
+    Document,
+    Element,
+    Node,
+    NodeFilter,
+    NodeIterator,
+    Text,
+    XPath,
+    parse,
+    unescape,
+)
 
-from mailfilter.message.appearance import Look, render
-from mailfilter.message.cascade import sheet_declarations
-from mailfilter.message.css import Declaration, read_style
-from mailfilter.message.css_values import attribute_colour
+from mailfilter.message.links import MAX_LINKS
 from mailfilter.message.page import Allowance, Page
+from mailfilter.message.styles import Styles
 
 # The HTML standard copies every unclosed formatting tag into each new paragraph, and one tag can
 # be as long as the page. Past this, the copies are dropped.
@@ -25,38 +33,20 @@ _START_TAG: Final = re.compile(r"<([a-zA-Z][^<>]{0,60})")
 _ANY_MARKUP: Final = re.compile(
     r"<!--.*?(?:-->|\Z)|<(style|script)\b.*?(?:</\1\s*>|\Z)|<[a-z/!?][^>]*+>?", re.I | re.S
 )
-_DOCTYPE: Final = re.compile(r"\s*+<!doctype", re.I)
+_REACHES_MAX_DEPTH: Final = XPath(f"count(//*) >= {MAX_DEPTH} and {'/*' * MAX_DEPTH}")
 
-# Block tags part words. Inline ones, as in "pi<b>ll</b>s", do not.
-_BLOCKS: Final = frozenset(
-    "address article aside blockquote body br button caption center dd details div dl dt"
-    " fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hr html img legend li main"
-    " marquee nav ol option p pre section summary table td text textarea th tr ul".split()
-)
-_NEVER_SHOWN: Final = frozenset(
+_NEVER_SHOWN: Final = (
     "script style title template iframe noembed noframes datalist audio video progress"
     " meter rp desc metadata".split()
 )
+# Unless they are styled, these neither hide words nor part them. A row's cells do the parting.
+_IDLE: Final = frozenset("b strong i em u span tbody tr".split())
+_UNSTYLED_IDLE: Final = ",".join(f"{tag}:not([style])" for tag in _IDLE)
 _LINK_ATTRIBUTES: Final = {"a": "href", "area": "href", "img": "src", "form": "action"}
-_TABLE_PARTS: Final = frozenset(("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th"))
-_PRESENTATIONAL: Final = "[hidden],[bgcolor],[background],font,body,dialog,details,a:not([href])"
-_USUAL_SIZE: Final = Declaration("font-size", "medium")
-_BY_TAG: Final = {
-    **dict.fromkeys(("small", "sub", "sup"), Declaration("font-size", "smaller")),
-    "big": Declaration("font-size", "larger"),
-    "h1": Declaration("font-size", "2em"),
-    "h2": Declaration("font-size", "1.5em"),
-    "mark": Declaration("background", "yellow"),
-    "summary": Declaration("visibility", "visible"),
-}
-_LINK_COLOUR: Final = "#0000ee"
-
-# An element's tag, its style attribute, and what else is declared for it.
-_Kind: TypeAlias = tuple[str, str | None, tuple[Declaration, ...]]
 
 
 def read_html(source: str, allowance: Allowance) -> Page:
-    markup = " ".join(_START_TAG.split(source, MARKUP_TAGS)[1::2]).lower()
+    markup = " ".join([tag[1] for tag in islice(_START_TAG.finditer(source), MARKUP_TAGS)]).lower()
     tags, surplus = source.count("<"), ""
     if tags > allowance.tags:
         # Or a heap of empty tags would hide what follows it.
@@ -69,8 +59,10 @@ def read_html(source: str, allowance: Allowance) -> Page:
         return Page(_flat_text(source) + surplus, markup=markup)
     tree = parse(source, allow_declarative_shadow_roots=False)
     _drop_copies(tree, MAX_COPIES_TIMES_LENGTH // len(source))
-    page = _read(tree, _Styles(tree, source, allowance))
-    return Page(page.text + surplus, page.hidden, page.links, markup)
+    styles = Styles(tree, source, allowance)
+    _thin_out(tree, styles.declared)
+    shown, hidden = _texts(tree, styles)
+    return Page(shown + surplus, hidden, _refreshes(tree) + _links(tree, styles), markup)
 
 
 def _flat_text(source: str) -> str:
@@ -87,103 +79,74 @@ def _drop_copies(tree: Document, limit: int) -> None:
             copy.unwrap()
 
 
-class _Setting(Struct):
-    """How an element shows the text in it."""
-
-    look: Look
-    is_readable: bool
-    parts_words: bool
-    inner: "dict[_Kind, _Setting]"
-    """Generated mail repeats a few kinds of element hundreds of times."""
-
-
-class _Styles:
-    """All that one page declares."""
-
-    def __init__(self, tree: Document, source: str, allowance: Allowance) -> None:
-        self.declared = sheet_declarations(tree, len(source), allowance)
-        for element in tree.select(_PRESENTATIONAL):
-            self.declared[element] = (*_implied(element), *self.declared.get(element, ()))
-        body = tree.select_one("body")
-        link_colour = attribute_colour((body and body.attr("link")) or _LINK_COLOUR)
-        self._by_tag = {**_BY_TAG, "a": Declaration("color", link_colour)}
-        if not _DOCTYPE.match(source):
-            self._by_tag["table"] = _USUAL_SIZE
-        self._inline: dict[str, tuple[Declaration, ...]] = {}
-        self._inner: dict[Look, dict[_Kind, _Setting]] = {}
-
-    def setting(self, outer: _Setting, kind: _Kind) -> _Setting:
-        tag, style, declarations = kind
-        if tag in self._by_tag:
-            declarations = (self._by_tag[tag], *declarations)
-        if style:
-            if style not in self._inline:
-                self._inline[style] = read_style(style)
-            declarations += self._inline[style]
-        if not declarations:
-            parts_words = tag in _BLOCKS and not outer.look.is_gone
-            return _Setting(outer.look, outer.is_readable, parts_words, outer.inner)
-        own = render(outer.look, tag in _BLOCKS, declarations)
-        inner = self._inner.setdefault(own.look, {})
-        return _Setting(own.look, own.is_readable, own.parts_words, inner)
+def _thin_out(tree: Document, styled: Iterable[Element]) -> None:
+    """Leaves fewer nodes for Python to visit, with the same words in the same styles."""
+    for element in list(tree.iter_elements(_NEVER_SHOWN)):
+        element.extract()
+    # Text that is too deep must stay so, to be known for it.
+    if tree.root and not _REACHES_MAX_DEPTH(tree):
+        for element in styled:  # An empty style keeps the element.
+            if element.tag in _IDLE:
+                element.attrs.setdefault("style", "")
+        tree.strip_tags(_UNSTYLED_IDLE)
+        tree.root.normalize()
 
 
-def _read(tree: Document, styles: _Styles) -> Page:
-    """Without recursion, since the nesting is the sender's choice."""
+def _texts(tree: Document, styles: Styles) -> tuple[str, str]:
+    """What is shown and what is hidden. Elements with no text in them are seldom looked at."""
     shown: list[str] = []
     hidden: list[str] = []
-    links: list[str] = []
-    hidden_links: list[str] = []
-    above: list[tuple[Iterator[Node], _Setting]] = []
-    nodes, setting = iter(tree), _Setting(Look(), True, False, {})
-    declared = styles.declared
-    while True:
-        for node in nodes:
-            if type(node) is Text:
-                if setting.is_readable:
-                    shown.append(node.data)
-                elif (text := node.data).isspace():
-                    shown.append("" if setting.look.is_gone else " ")
-                else:
-                    is_hidden = setting.look.is_gone or len(above) < MAX_DEPTH
-                    (hidden if is_hidden else shown).append(text)
-            elif type(node) is Element and (tag := node.tag) not in _NEVER_SHOWN:
-                kind = tag, node.attr("style"), declared.get(node, ())
-                if (inner := setting.inner.get(kind)) is None:
-                    inner = setting.inner[kind] = styles.setting(setting, kind)
-                if inner.parts_words:
-                    shown.append(" ")
-                if tag in _LINK_ATTRIBUTES and (link := node.attr(_LINK_ATTRIBUTES[tag])):
-                    (hidden_links if inner.look.is_gone else links).append(link)
-                elif tag == "meta" and (node.attr("http-equiv") or "").lower() == "refresh":
-                    links.append((node.attr("content") or "").partition("=")[2].strip("'\" "))
-                above.append((nodes, setting))
-                nodes, setting = iter(node), inner
-                break
-        else:
-            if not above:
-                return Page("".join(shown), " ".join(hidden), links + hidden_links)
-            if setting.parts_words:
-                shown.append(" ")
-            nodes, setting = above.pop()
+    last: Node = tree
+    last_block = None
+    for node in cast("Iterable[Text]", NodeIterator(tree, NodeFilter.SHOW_TEXT)):
+        if (text := node.data).isspace():
+            continue
+        own, block = styles.of(node.parent)
+        if not own.is_readable and (own.look.is_gone or not _is_too_deep(node)):
+            hidden.append(text)
+            continue
+        if block is not last_block or (
+            not (text[:1].isspace() or shown[-1][-1:].isspace()) and _are_apart(last, node, styles)
+        ):
+            shown.append(" ")
+        shown.append(text)
+        last, last_block = node, block
+    return "".join(shown), " ".join(hidden)
 
 
-def _implied(element: Element) -> Iterator[Declaration]:
-    """What its old-fashioned attributes stand for."""
-    tag = element.tag
-    if element.attr("hidden") is not None:
-        yield Declaration("display", "none")
-    if tag in _TABLE_PARTS:
-        if fill := element.attr("bgcolor"):
-            yield Declaration("background-color", attribute_colour(fill))
-        if element.attr("background"):
-            yield Declaration("background-image", "url(picture)")
-    if tag in ("font", "body"):
-        if ink := element.attr("color" if tag == "font" else "text"):
-            yield Declaration("color", attribute_colour(ink))
-        if tag == "font" and element.attr("size"):
-            yield _USUAL_SIZE  # Even the least of these sizes is readable.
-    elif tag == "a" and element.attr("href") is None:
-        yield Declaration("color", "inherit")  # Only links have the colour of links.
-    elif tag in ("dialog", "details") and element.attr("open") is None:
-        yield Declaration("visibility", "hidden")
+def _is_too_deep(text: Text) -> bool:
+    return any(islice(text.ancestors, MAX_DEPTH, None))
+
+
+def _are_apart(first: Node, second: Node, styles: Styles) -> bool:
+    """Whether a space or a block stands between two texts."""
+    for node in first.following:
+        if node == second:
+            break
+        if type(node) is Element and styles.of(node)[0].parts_words:
+            return True
+        if type(node) is Text and node.data.isspace() and not styles.is_gone(node.parent):
+            return True
+    return False
+
+
+def _refreshes(tree: Document) -> list[str]:
+    return [
+        (meta.attr("content") or "").partition("=")[2].strip("'\" ")
+        for meta in tree.iter_elements("meta")
+        if (meta.attr("http-equiv") or "").lower() == "refresh"
+    ]
+
+
+def _links(tree: Document, styles: Styles) -> list[str]:
+    """If not all will be kept, those that are not displayed give way to the others."""
+    links = {
+        element: link
+        for element in tree.iter_elements(_LINK_ATTRIBUTES)
+        if (link := element.attr(_LINK_ATTRIBUTES[element.tag]))
+    }
+    first: list[str] = []
+    if len(links) > MAX_LINKS:
+        displayed = islice(filterfalse(styles.is_gone, list(links)), MAX_LINKS)
+        first = list(map(links.pop, displayed))
+    return [*first, *links.values()]

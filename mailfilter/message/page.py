@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
-# Each element's styles are worked out in Python, and each selector is tested on all of them.
+# Elements' styles are worked out in Python, and each selector is tested on all of them.
 MAX_TAGS: Final = 5000
 # In elements that the HTML library tests. Newsletters take some tens of thousands.
 MAX_MATCHING: Final = 5_000_000

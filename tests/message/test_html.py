@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mailfilter.message.html import MAX_COPIES_TIMES_LENGTH
+from mailfilter.message.links import MAX_LINKS
 from mailfilter.message.page import MAX_TAGS
 from tests.message.letters import html
 
@@ -15,6 +16,24 @@ def test_html_becomes_visible_text_and_links():
     )
     assert digest.text == "pills&more nexthere"
     assert digest.links == "shop.example/x\nimg.example/1.png"
+
+
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("a<br>b<img>c<div></div>d<span><hr></span>e", "a b c d e"),
+        ("<p>a</p>b<p>c", "a b c"),
+        ("<a>a</a> <a>b</a><a>&nbsp;</a><a>c </a>d", "a b c d"),
+        ("<table><tr><td>a<td>b<tr><td><b>c</b></table>d", "a b c d"),
+        ('a<span style="display:block">b</span>c', "a b c"),
+        ("<style>i{display:block}</style>a<i></i>b<b>c</b>", "a bc"),
+        ('a<font color=white> </font>b<p style="color:#fff">x</p>c', "a b c"),
+        ("<a>a</a><a></a><!-- x --><a>b</a><script> </script>c", "abc"),
+        ('a<br hidden>b<u hidden> <br></u>c<div style="display:inline">d</div>e', "abcde"),
+    ],
+)
+def test_blocks_and_spaces_part_words_and_nothing_else_does(source, text):
+    assert html(source).text == text
 
 
 @pytest.mark.parametrize(
@@ -107,6 +126,13 @@ def test_styles_that_hide(style):
         "@media screen{.z{top:0}; .y{top:0} .a{display:none}}",
         "@media screen{.a{display:none}} @media print{@media all{.z{top:0}} .a{display:inline}}",
         "<!-- @import 'x'; .a{display:none} --> <!-- .z{top:0}",
+        "@media screen{;.y{top:0} .z{top:0};; .x{top:0} .a{display:none}}",
+        "@media screen{@import 'a;b'; .z{top:0} @import url(x); .a{display:none}}",
+        r"@m\65 dia scr\65 en{.a{display:none}}",
+        r"i:first-\63hild:n\6ft(.z){display:none}",
+        "./* b */a:/* c *//**/first-child{display:none}",
+        ".a{b{top:0} display:none}",
+        ".a{b:hover{top:0} display:none; u{top:0}}",
         ".a{--x:{};display:none}",
         "i/* b */.a{display:none}",
         "p::after, :is(.y, .a){display:none}",
@@ -142,6 +168,8 @@ def test_sheets_that_hide(sheet):
         "sh<span hidden>padding</span>own",
         '<div style="color:#fff"><a name=x>padding</a></div>shown',
         "<body link=white><a href=x>padding</a>shown",
+        "shown<table><tr hidden><td>padding",
+        "<style>tbody>tr{color:#fff}</style>shown<table><tr><td>pad<b>ding",
         "shown<p><font color=white><p>padding" + f"<br title={'x' * 30}>" * 900,
         "shown<div hidden>" + "<div>" * 600 + "padding",
         "<style>a{color:#fff}</style>shown<a href=x>padding</a>" + f"<br title={'x' * 30}>" * 900,
@@ -176,6 +204,14 @@ def test_what_is_inherited_hides(source):
         "<style>i + p, div > p, p > {display:none}</style><div><u><i></i><b></b><p>news",
         '<p style="display:none \'\n">news',
         '<div style="font-size:0">' + "<div>" * 600 + '<p style="font-size:14px">news',
+        '<div style="font-size:0">' + "<span>" * 600 + '<p style="font-size:14px">news',
+        "<style>@media screen{i{top:0}; b, p{display:none}}</style><p>news",
+        "<style>@media screen{<!-- p{display:none}} ,p{display:none}</style><p>news",
+        "<style>@media print,{p{display:none}}</style><p>news",
+        r"<style>@media pr\69nt{p{display:none}}</style><p>news",
+        "<style>p{--x:{} display:none}</style><p>news",
+        "<style>p{display:none; b{top:0} display:block}</style><p>news",
+        '<p style="color:rgba(0,0,0,0./**/0);background-color:#000 red">news',
         "<style media=print>p{display:none}</style><p>news",
     ],
     ids=lambda source: source[:60],
@@ -220,9 +256,10 @@ def test_a_known_host_may_still_wrap_a_new_one_after_many_links():
     assert digest.link_hosts == ["a.example", "b.example"]
 
 
-def test_links_that_are_not_displayed_come_last():
+def test_links_that_are_not_displayed_give_way_to_the_others():
+    hidden = '<img src="//c.example/x">' * MAX_LINKS
     digest = html(
-        '<p hidden><img src="//c.example"></p><meta http-equiv=Refresh content="0;url=//a.example">'
+        f'<p hidden>{hidden}</p><meta http-equiv=Refresh content="0;url=//a.example">'
         '<a href="//b.example">x</a>'
     )
     assert digest.link_hosts == ["a.example", "b.example", "c.example"]
