@@ -3,10 +3,9 @@
 import re
 from typing import Final
 
-MAX_TEXT_CHARS: Final = 16_000
 START_CHARS: Final = 4000
 END_CHARS: Final = 3000
-STRETCHES: Final = 9
+MAX_TEXT_CHARS: Final = START_CHARS + 1 + END_CHARS
 
 # One or two of these join letters. A run of them is blank space.
 _INVISIBLE_RUN: Final = re.compile(
@@ -23,11 +22,7 @@ def collapsed(text: str) -> str:
 
 
 def excerpt(text: str) -> str:
-    """All of it, or else its start, its end and evenly spaced stretches between."""
+    """All of it, or else its start and its end."""
     if len(text) <= MAX_TEXT_CHARS:
         return text
-    length = (MAX_TEXT_CHARS - START_CHARS - END_CHARS - 1) // STRETCHES - 1
-    step = (len(text) - START_CHARS - END_CHARS) // STRETCHES
-    starts = (START_CHARS + step * number + (step - length) // 2 for number in range(STRETCHES))
-    stretches = (text[start : start + length].strip() for start in starts)
-    return " ".join([text[:START_CHARS].rstrip(), *stretches, text[-END_CHARS:].lstrip()])
+    return f"{text[:START_CHARS].rstrip()} {text[-END_CHARS:].lstrip()}"
