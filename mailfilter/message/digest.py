@@ -41,7 +41,7 @@ class Digest(NamedTuple):
     headers: str = ""
     """A `name value` line per header, decoded, without other filters' verdicts."""
     text: str = ""
-    """What a reader sees. Of a long text, the start, the end and stretches between."""
+    """What a reader sees. Of a long text, the start and the end."""
     hidden: str = ""
     """The start of the text that HTML hides from the reader."""
     links: str = ""

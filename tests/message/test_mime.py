@@ -299,14 +299,13 @@ def test_a_message_past_the_size_limit_keeps_its_identity_when_re_encoded():
     assert len({letter(nest("alternative", "\nsame", part)).identity for part in parts}) == 1
 
 
-@pytest.mark.parametrize("count", [1500, 2400, 30_000])
-def test_a_long_text_is_kept_whole_or_evenly_sampled(count):
+@pytest.mark.parametrize("count", [1000, 1001, 30_000])
+def test_a_long_text_keeps_its_start_and_its_end(count):
     text = " ".join(f"w{n:05}" for n in range(count))
     digest = letter("\n" + text)
-    kept = [int(word[1:]) for word in digest.text.split() if word[0] == "w" and len(word) == 6]
-    assert (digest.measure("text"), kept[0], kept[-1]) == (len(text), 0, count - 1)
+    assert digest.measure("text") == len(text)
+    assert (digest.text[:4000], digest.text[-3000:]) == (text[:4000], text[-3000:])
     assert digest.text == text or len(digest.text) <= MAX_TEXT_CHARS < len(text)
-    assert {9 * n // count for n in kept} == set(range(9))
 
 
 def test_the_headers_that_tell_of_the_sender_outlast_any_others():
