@@ -12,12 +12,12 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from mailfilter.bayes.calibration import shares
 from mailfilter.bayes.evidence import (
     EXTRA_FEATURES,
     ONE_SIDEDNESS,
     WEIGHT_UNIT,
     Evidence,
+    Singles,
     weigh,
 )
 from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, field_features
@@ -89,14 +89,15 @@ class Adaptive(CountModel):
         if not self.two_labels:
             return np.asarray(fields.swapaxes(0, 1) * _telling_fields(found, features), np.float64)
         parts = np.zeros((features.messages, 2, len(FIELDS)))
-        parts[:, 1] = shares(fields[0], self.calibration().field_weights)
+        parts[:, 1] = self.calibration().weighing.shares(fields[0])
         return parts
 
     def contributions(self, features: Features, label: str) -> Floats:
         found, sizes = self._weigh(features), np.diff(features.bounds)
         if self.two_labels:
             sign = 1 if label == self.labels[1] else -1
-            target, fields = 0, sign * self.calibration().field_weights
+            weights = self.calibration().weighing.weights
+            target, fields = 0, sign * weights / np.maximum(np.abs(found.scores[0]), 1)
         else:
             target, fields = self.labels.index(label), _telling_fields(found, features).ravel()
         return np.asarray(found.shares(target, sizes) * fields.repeat(sizes))
@@ -154,7 +155,7 @@ class Adaptive(CountModel):
     def _visit(self, indexes: NDArray[np.intp], lessons: Sequence[Features]) -> Floats:
         """Score lessons as if unseen, and set their weights by that. Returns how far each moved."""
         if self.two_labels and self.visits >= self._next_calibration:
-            self._field_weights, _, spam = self.calibration()
+            (self._field_weights, _), _, spam = self.calibration()
             self._knows_spam = len(spam) > 0 and spam[len(spam) // 2] >= SPAM_SCORE_TO_DOUBT_SPAM
             wait = max(_VISITS_PER_CALIBRATION, int(_SHARE_PER_ROUND * len(self.roster)))
             self._next_calibration = self.visits + wait
@@ -176,8 +177,7 @@ class Adaptive(CountModel):
         rows["margin"], rows["scores"] = overall.min(axis=(1, 2)), scores[:, 0]
         counted = rows["margin"] >= 0
         for one in (~counted).nonzero()[0].tolist():
-            by_words = (margins[one, 0, TEXT] + margins[one, 0, OPENING]) / 2
-            counted[one] = not self._is_slip(indexes[one], max(rows["margin"][one], by_words))
+            counted[one] = not self._is_slip(indexes[one], rows["margin"][one], margins[one, 0])
         errors = OWN_ERROR * np.maximum(MARGIN - margins, 0)
         errors += (1 - OWN_ERROR) * np.maximum(MARGIN - overall, 0)
         scale = _step_per_weight(sizes)[:, None]
@@ -202,16 +202,15 @@ class Adaptive(CountModel):
         self.revised.update(rows["key"].tolist())
         return np.asarray(moved.sum(axis=1) / len(FIELDS))
 
-    def _is_slip(self, index: int, margin: float) -> bool:
+    def _is_slip(self, index: int, margin: float, by_field: Singles) -> bool:
         if not self.two_labels:
             return False
         rows = self.roster.rows
         key, column, *_ = rows[index].item()
         backing = self.backing(key)
-        knows_enough = min(self.lessons) >= LESSONS_TO_DOUBT and (
-            self._knows_spam if column else self.lessons[0] >= HAM_TO_DOUBT_HAM
-        )
-        is_clear = knows_enough and margin < -SLIP_MARGINS[column]
+        margin = max(margin, (by_field[TEXT] + by_field[OPENING]) / 2)
+        is_clear = margin < -SLIP_MARGINS[column] and min(self.lessons) >= LESSONS_TO_DOUBT
+        is_clear &= self._knows_spam if column else self.lessons[0] >= HAM_TO_DOUBT_HAM
         if backing > 0 or not (is_clear or backing < 0):
             return False
         is_aside = ~(rows["counted"] | rows["guess"]) & (rows["visited"] > 0)

@@ -8,7 +8,10 @@ from typing import Final, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.bayes.evidence import Singles
 from mailfilter.bayes.features import FIELDS, OPENING, TEXT
+
+Floats = NDArray[np.float64]
 
 # Pulls the weights toward each field's own separation, since fields that agree are unstable.
 SHRINKAGE: Final = 0.07
@@ -25,39 +28,59 @@ WORDS_OF_PLAIN_SPAM: Final = 0.7
 _IS_WORDS: Final = np.isin(np.arange(len(FIELDS)), (TEXT, OPENING)).astype(np.float64)
 
 
+class Weighing(NamedTuple):
+    weights: Floats
+    """By field. They add up to 1."""
+    trust_in_others: float = 0
+    """From 0 to 1: how well the fields other than the words tell this user's ham."""
+
+    def total(self, fields: Singles) -> Floats:
+        """Each message's score, from those of its fields."""
+        return np.asarray(self.shares(fields) @ np.ones(len(FIELDS)))
+
+    def shares(self, fields: Singles) -> Floats:
+        """What each field adds to `total`."""
+        parts = self.bounded(fields)
+        others, of_words = self.by_others(parts), self.weights @ _IS_WORDS
+        shortfall = np.maximum(WORDS_OF_PLAIN_SPAM * of_words * others - parts @ _IS_WORDS, 0)
+        suspicion = np.interp(others, (SUSPECT, PLAINLY_SPAM), (0, self.trust_in_others))
+        parts[:, TEXT] += suspicion * shortfall
+        return parts
+
+    def bounded(self, fields: Singles) -> Floats:
+        """Weighted. A field's score stops at -1 and 1, so that none outvotes the rest."""
+        return np.asarray(np.minimum(np.maximum(fields, -1), 1) * self.weights)
+
+    def by_others(self, bounded: Floats) -> Floats:
+        return np.asarray(bounded @ (1 - _IS_WORDS) / (1 - self.weights @ _IS_WORDS))
+
+
 class Calibration(NamedTuple):
-    field_weights: NDArray[np.float64]
-    """They add up to 1."""
-    ham: NDArray[np.float64]
+    weighing: Weighing
+    ham: Floats
     """Scores, in ascending order. So is `spam`."""
-    spam: NDArray[np.float64]
+    spam: Floats
 
 
-def calibrate(ham: NDArray[np.float32], spam: NDArray[np.float32]) -> Calibration:
-    """From the scores by lesson and field. The weights are Fisher's linear discriminant."""
+def calibrate(ham: Singles, spam: Singles) -> Calibration:
+    """From the scores by lesson and field."""
+    weighing = Weighing(field_weights(ham, spam))
+    if len(ham):
+        usual = float(weighing.by_others(weighing.bounded(ham)).mean())
+        weighing = weighing._replace(trust_in_others=min(max(-usual / SUSPECT, 0), 1))
+    return Calibration(weighing, np.sort(weighing.total(ham)), np.sort(weighing.total(spam)))
+
+
+def field_weights(ham: Singles, spam: Singles) -> Floats:
+    """By Fisher's linear discriminant."""
     fields, fewest = ham.shape[1], min(len(ham), len(spam))
-    weights = np.full(fields, 1 / fields)
-    if fewest > 1:
-        spread, means = SHRINKAGE * np.eye(fields), []
-        for scores in (ham, spam):
-            means.append(np.ones(len(scores)) @ scores / len(scores))
-            spread += (scores.T @ scores / len(scores) - np.outer(means[-1], means[-1])) / 2
-        learned = np.maximum(np.linalg.solve(spread, means[1] - means[0]), 1e-3)
-        share = fewest / (fewest + HALF_LEARNED)
-        weights = share * learned / learned.sum() + (1 - share) * weights
-    return Calibration(weights, np.sort(total(ham, weights)), np.sort(total(spam, weights)))
-
-
-def total(fields: NDArray[np.float32], weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Each message's score, from those of its fields."""
-    return np.asarray(shares(fields, weights) @ np.ones(len(FIELDS)))
-
-
-def shares(fields: NDArray[np.float32], weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    """What each field adds to `total`. Its score stops at -1 and 1, so none outvotes the rest."""
-    parts = np.minimum(np.maximum(fields, -1), 1) * weights
-    of_words = weights @ _IS_WORDS
-    others = parts @ (1 - _IS_WORDS) / (1 - of_words)
-    shortfall = np.maximum(WORDS_OF_PLAIN_SPAM * of_words * others - parts @ _IS_WORDS, 0)
-    parts[:, TEXT] += shortfall * np.interp(others, (SUSPECT, PLAINLY_SPAM), (0, 1))
-    return np.asarray(parts)
+    equal = np.full(fields, 1 / fields)
+    if fewest < 2:
+        return equal
+    spread, means = SHRINKAGE * np.eye(fields), []
+    for scores in (ham, spam):
+        means.append(np.ones(len(scores)) @ scores / len(scores))
+        spread += (scores.T @ scores / len(scores) - np.outer(means[-1], means[-1])) / 2
+    learned = np.maximum(np.linalg.solve(spread, means[1] - means[0]), 1e-3)
+    share = fewest / (fewest + HALF_LEARNED)
+    return np.asarray(share * learned / learned.sum() + (1 - share) * equal)

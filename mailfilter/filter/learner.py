@@ -73,6 +73,7 @@ class Learner:
         self._bulk_lessons = itertools.count(1)
         self._scale: Scale | None = None
         self._held: dict[str, int] | None = None
+        self._guarded: tuple[Head | None, int] | None = None
         self._examples: tuple[Head, Examples] | None = None
         self._has_remains = False
         """Of a lesson that was removed without its features."""
@@ -128,13 +129,21 @@ class Learner:
         with self._db.reading():
             head = ledger.read_head(self._db, self.user, self.task)
             has_few = self.held()["ham"] < ENOUGH_HAM
-            guarded = senders.guarded_ham(self._db, self.user) if has_few else 0
+            guarded = self.guarded() if has_few else 0
         with self.model() as model:
             scale = scale_for(self._settings, self._counted(model), model.calibration(), guarded)
             # As in `examples`, what was read may be from before a change that the model has.
             if head == self.head:
                 self._scale = scale
         return scale
+
+    def guarded(self) -> int:
+        """The ham lessons from senders whom the rules protect whatever the score."""
+        if (guarded := self._guarded) is None or guarded[0] != self.head:
+            with self._db.reading():
+                head = ledger.read_head(self._db, self.user, self.task)
+                self._guarded = guarded = head, senders.guarded_ham(self._db, self.user)
+        return guarded[1]
 
     def examples(self) -> Examples:
         """The user's lessons that the model may not have taken in enough."""

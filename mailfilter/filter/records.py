@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mailfilter.bayes.calibration import calibrate, total
+from mailfilter.bayes.calibration import calibrate
 from mailfilter.bayes.features import FIELDS
 from mailfilter.errors import InputError
 from mailfilter.filter.lesson import LABELS
@@ -66,7 +66,7 @@ class Records:
         scale = scale_for(self._settings, labels, calibration, senders.guarded_ham(db, user))
         # Lessons that are set aside may be no slips, so an honest estimate has them too.
         ham, spams = (
-            total(np.concatenate(scores), calibration.field_weights) >= scale.threshold
+            calibration.weighing.total(np.concatenate(scores)) >= scale.threshold
             for scores in zip(counted, aside, strict=True)
         )
         junked, missed = (

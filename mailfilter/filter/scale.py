@@ -42,6 +42,10 @@ HIGHEST_HAM_SHARE: Final = 0.004
 SHORT_BY_TENFOLD: Final = 0.2
 # They could be slips, so they raise it by at most this much for each tenfold.
 MOST_BY_TENFOLD: Final = 0.8
+# Ham that scores this is left out of those as a likely slip. Each such lesson beyond the first few
+# suggests another slip below it.
+LIKELY_SLIP: Final = 0.55
+FEW_ODD_HAM: Final = 2
 # For each ham lesson that is set aside as a slip, this many of the highest may be slips too.
 UNNOTICED_SLIPS: Final = 2
 # Where spam lessons are set aside, other slips have gone unnoticed and taught wanted mail as spam.
@@ -141,7 +145,9 @@ def scale_for(model: Model, held: Mapping[str, int], lessons: Calibration, guard
 
 
 def _highest(ham: Floats, set_aside: int) -> float:
-    believed = ham[: max(len(ham) - UNNOTICED_SLIPS * set_aside, len(ham) // 2 + 1)]
+    likely = len(ham) - int(ham.searchsorted(LIKELY_SLIP))
+    slips = likely + max(likely - FEW_ODD_HAM, 0) + UNNOTICED_SLIPS * set_aside
+    believed = ham[: max(len(ham) - slips, len(ham) // 2 + 1)]
     highest = believed[-HIGHEST_HAM - int(HIGHEST_HAM_SHARE * len(ham)) :]
     return float(highest.mean())
 

@@ -47,11 +47,11 @@ class SharedModel:
 
     def spam_among(self, batch: Batch, own: Learner, load: Callable[[str], Learner]) -> set[int]:
         """The indexes of the messages that the user's advisers agree are spam."""
-        least = advice.least_strength(own.held()["ham"], self._settings)
         opinions = []
         for name, is_trusted in self._advisers(own.user).items():
             adviser = load(name)
             scale, (scores, strengths) = adviser.scale(), _weighed(adviser, batch)
+            least = advice.least_strength(own.held()["ham"], adviser.guarded(), self._settings)
             is_spam = (scores >= scale.threshold) & (is_trusted | (strengths >= least))
             opinions.append(_Opinion(adviser, is_trusted, strengths, list(is_spam & scale.ready)))
         return {
@@ -71,7 +71,12 @@ class SharedModel:
         votes = [
             Vote(is_trusted, has_junked_sender=standings[adviser].spam > 0)
             for adviser, is_trusted, strengths, _ in voters
-            if advice.passes(strengths[index], self._trial(adviser, own), is_trusted=is_trusted)
+            if advice.passes(
+                strengths[index],
+                self._trial(adviser, own),
+                adviser.guarded(),
+                is_trusted=is_trusted,
+            )
         ]
         return advice.is_carried(votes, keepers=sum(one.ham > 0 for one in standings.values()))
 

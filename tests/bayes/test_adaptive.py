@@ -70,7 +70,7 @@ def test_image_only_mail_is_known_by_its_links():
     model = Adaptive(["ham", "spam"], two_labels=True)
     for number in range(10):
         model.learn(picture(number, "photos.example"), "ham")
-        model.learn(picture(number + 10, "casino.example"), "spam")
+        model.learn(picture(number, "casino.example"), "spam")
     ham, spam = (
         model.parts(picture(99, host))[0, 1, features.TEXT]
         for host in ("photos.example", "casino.example")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mailfilter.bayes.calibration import Calibration, calibrate
+from mailfilter.bayes.calibration import Calibration, Weighing, calibrate, field_weights
 from mailfilter.config.settings import Model
 from mailfilter.filter.impersonation import Impersonation
 from mailfilter.filter.rules import Facts, SenderLists, decide
@@ -30,7 +30,7 @@ def facts(name="", result="none", lists=(), copies="", poses=False, checked=True
         SenderLists(**dict(lists)),
         Findings(result, is_checked=checked),
         Impersonation("poses") if poses else None,
-        copies,
+        copied_label=copies,
     )
 
 
@@ -104,12 +104,12 @@ def test_headers_always_agree_with_the_verdict(score, row):
     assert 0 <= judged.probability <= 1
 
 
-def threshold(ham=1000, spread=0.2, caution="normal", slips=0, odd=0, guarded=0, seed=0):
+def threshold(ham=1000, spread=0.2, caution="normal", slips=0, odd=0, guarded=0, seed=0, aside=0):
     chance = np.random.default_rng(seed)
     scores = np.sort([*chance.normal(-0.9, spread, ham), *[0.4] * odd, *[1.0] * slips])
-    lessons = Calibration(np.ones(1), scores, np.sort(chance.normal(1, 0.3, 300)))
+    lessons = Calibration(Weighing(np.ones(1)), scores, np.sort(chance.normal(1, 0.3, 300)))
     # The model sets most slips aside.
-    held = {"ham": len(scores) + 2 * slips, "spam": 300}
+    held = {"ham": len(scores) + 2 * slips, "spam": 300 + aside}
     return scale_for(Model(caution=caution), held, lessons, guarded).threshold
 
 
@@ -128,16 +128,33 @@ def test_the_threshold_follows_the_ham_and_the_setting_but_not_slips():
 
 
 def test_a_little_ham_of_another_kind_raises_the_threshold_unless_rules_guard_such_mail():
-    assert threshold(200, odd=2) > 0.4 > 0.2 > threshold(200)
+    assert threshold(200, odd=2) > 0.4 > 0.3 > threshold(200)
     assert threshold(200, odd=2, guarded=120) == pytest.approx(threshold(200), abs=0.05)
     assert threshold(200, slips=3) == pytest.approx(threshold(200), abs=0.01)
+
+
+def test_spam_lessons_that_are_set_aside_make_it_more_careful_up_to_a_limit():
+    assert threshold() < threshold(aside=10) < threshold(aside=100) == threshold(aside=300)
+
+
+@pytest.mark.parametrize(("others_of_ham", "is_caught"), [(-1, True), (1, False)])
+def test_padding_is_seen_through_only_by_fields_that_tell_the_user_s_ham(others_of_ham, is_caught):
+    def message(words, others):
+        return np.array([[words, others, others, words, others]], np.float32)
+
+    weighing = calibrate(message(-1, others_of_ham), message(1, 1)).weighing
+    assert (weighing.total(message(-1, 1))[0] > 0.5) == is_caught
+
+
+def test_no_field_outvotes_the_rest():
+    assert Weighing(np.full(5, 0.2)).total(np.array([[-1, -1, -1, -1, 9]], np.float32))[0] < 0
 
 
 def test_a_field_that_says_little_counts_little():
     chance = np.random.default_rng(0)
     ham, spam = (chance.normal([side, 0], 0.5, (500, 2)).astype(np.float32) for side in (-1, 1))
-    assert calibrate(ham, spam).field_weights == pytest.approx([1, 0], abs=0.06)
-    assert calibrate(ham, spam[:2]).field_weights == pytest.approx([0.5, 0.5], abs=0.06)
+    assert field_weights(ham, spam) == pytest.approx([1, 0], abs=0.06)
+    assert field_weights(ham, spam[:2]) == pytest.approx([0.5, 0.5], abs=0.06)
 
 
 @pytest.mark.parametrize(

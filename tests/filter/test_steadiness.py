@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from demo.mail import make
 from mailfilter import Filter
-from mailfilter.bayes import Adaptive
+from mailfilter.bayes import Adaptive, adaptive
 from mailfilter.config.settings import Settings
-from mailfilter.filter import Batch, Lesson
+from mailfilter.filter import Batch, Lesson, Source
 from mailfilter.filter.batch import batched
 from mailfilter.message.digest import Digest
+from mailfilter.message.parse import parse
 from tests.support.rig import model_of, teach_basics
 
 SEEDS = st.integers(0, 10**6)
@@ -135,14 +136,65 @@ def test_more_disagreement_than_slips_can_explain_wins():
         assert filter_.judge(make("ham", 999, From="a@list999.example")).score > 0
 
 
-@pytest.mark.parametrize(("kind", "said"), [("ham", "spam"), ("spam", "ham")])
-def test_a_lesson_that_is_set_aside_still_decides_its_near_copies(kind, said):
+@pytest.fixture
+def doubting(monkeypatch):
+    """A filter with lessons enough to set either label aside."""
+    monkeypatch.setattr(adaptive, "HAM_TO_DOUBT_HAM", 40)
     with Filter(Settings()) as filter_:
         teach_basics(filter_)
-        filter_.teach(make(kind, 100), said)
-        assert model_of(filter_).lessons == [40, 40]
-        copy = make(kind, 100, Message_ID="<copy@x.example>") + b"PS one more line\r\n"
-        assert [filter_.judge(raw).verdict for raw in (copy, make(kind, 101))] == [said, kind]
+        yield filter_
+
+
+@pytest.mark.parametrize("sender", ["same@first.example", "other@second.example"])
+@pytest.mark.parametrize(("kind", "said"), [("ham", "spam"), ("spam", "ham")])
+def test_a_lesson_that_is_set_aside_still_decides_its_near_copies(doubting, kind, said, sender):
+    doubting.teach(make(kind, 100, From="same@first.example"), said)
+    assert model_of(doubting).lessons == [40, 40]
+    copy = make(kind, 100, From=sender, Message_ID="<copy@x.example>") + b"PS one more line\r\n"
+    assert [doubting.judge(raw).verdict for raw in (copy, make(kind, 101))] == [said, kind]
+
+
+@pytest.mark.parametrize("sender", ["Second <shop@second.example>", "new@known.example"])
+def test_a_firm_s_own_mail_is_no_copy_of_the_imitation_that_was_junked(doubting, sender):
+    doubting.teach(make("ham", 99, From="old@known.example"), "ham")
+    doubting.teach(make("ham", 100, From="Second <shop@first.example>"), "spam")
+    assert doubting.judge(make("ham", 100, From=sender)).verdict == "ham"
+
+
+@pytest.mark.parametrize(
+    ("sender", "parent", "verdict"),
+    [
+        ("ann@club.example", "<older@club.example>", "spam"),
+        ("ann@club.example", "<junked@club.example>", "ham"),
+        ("bob@club.example", "<older@club.example>", "ham"),
+    ],
+)
+def test_an_answer_is_no_copy_of_what_it_quotes(doubting, sender, parent, verdict):
+    doubting.teach(make("ham", 99, From="ann@club.example"), "ham")
+    junked = make("ham", 100, From="ann@club.example", Message_ID="<junked@club.example>")
+    doubting.teach(junked, "spam")
+    assert doubting.judge(make("ham", 100, From=sender, In_Reply_To=parent)).verdict == verdict
+
+
+def test_with_little_ham_no_ham_lesson_is_set_aside():
+    with Filter(Settings()) as filter_:
+        teach_basics(filter_)
+        filter_.teach(make("spam", 100), "ham")
+        assert model_of(filter_).lessons == [41, 40]
+
+
+def test_two_ham_lessons_from_one_sender_are_no_slips(doubting):
+    seeds = [parse(make("spam", number, From="odd@letter.example")) for number in (100, 101)]
+    doubting.teach_batch(doubting.prepare(seeds), [Lesson("ham", Source.SEED)] * 2, "default")
+    assert model_of(doubting).lessons[0] > 40
+
+
+def test_spam_that_looks_like_ham_is_learned_while_most_spam_does(monkeypatch):
+    monkeypatch.setattr(adaptive, "SPAM_SCORE_TO_DOUBT_SPAM", 2)
+    with Filter(Settings()) as filter_:
+        teach_basics(filter_)
+        filter_.teach(make("ham", 100, From="new@first.example"), "spam")
+        assert model_of(filter_).lessons == [40, 41]
 
 
 def test_junking_a_kept_sender_again_and_again_is_no_slip():
