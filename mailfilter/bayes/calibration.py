@@ -18,12 +18,13 @@ SHRINKAGE: Final = 0.07
 # With this many lessons of the rarer label, the weights are halfway from equal to learned.
 HALF_LEARNED: Final = 15
 # Anyone can paste a page of ordinary prose around a pitch, and so turn the words' evidence to ham.
-# But that leaves the headers, subject and sender as they were. From the first of these scores of
-# theirs to the second, the words count less and less for ham.
-SUSPECT: Final = 0.25
-PLAINLY_SPAM: Final = 0.55
-# In the end they count as at least this share of that score.
-WORDS_OF_PLAIN_SPAM: Final = 0.7
+# But that leaves the other fields as they were. From this score of theirs the words count less for
+# ham. It is lowered by this share of how far below 0 those fields put the user's usual ham.
+SUSPECT: Final = 0.55
+BY_USUAL_HAM: Final = 0.45
+# This much further on, they count as at least this share of the others' score.
+PLAINLY_SPAM: Final = 0.3
+WORDS_OF_PLAIN_SPAM: Final = 0.6
 
 _IS_WORDS: Final = np.isin(np.arange(len(FIELDS)), (TEXT, OPENING)).astype(np.float64)
 
@@ -31,8 +32,8 @@ _IS_WORDS: Final = np.isin(np.arange(len(FIELDS)), (TEXT, OPENING)).astype(np.fl
 class Weighing(NamedTuple):
     weights: Floats
     """By field. They add up to 1."""
-    trust_in_others: float = 0
-    """From 0 to 1: how well the fields other than the words tell this user's ham."""
+    others_of_ham: float = 0
+    """The mean score of the ham lessons, by the fields other than the words."""
 
     def total(self, fields: Singles) -> Floats:
         """Each message's score, from those of its fields."""
@@ -43,7 +44,8 @@ class Weighing(NamedTuple):
         parts = self.bounded(fields)
         others, of_words = self.by_others(parts), self.weights @ _IS_WORDS
         shortfall = np.maximum(WORDS_OF_PLAIN_SPAM * of_words * others - parts @ _IS_WORDS, 0)
-        suspicion = np.interp(others, (SUSPECT, PLAINLY_SPAM), (0, self.trust_in_others))
+        suspect = SUSPECT + BY_USUAL_HAM * self.others_of_ham
+        suspicion = np.interp(others, (suspect, suspect + PLAINLY_SPAM), (0, 1))
         parts[:, TEXT] += suspicion * shortfall
         return parts
 
@@ -67,7 +69,7 @@ def calibrate(ham: Singles, spam: Singles) -> Calibration:
     weighing = Weighing(field_weights(ham, spam))
     if len(ham):
         usual = float(weighing.by_others(weighing.bounded(ham)).mean())
-        weighing = weighing._replace(trust_in_others=min(max(-usual / SUSPECT, 0), 1))
+        weighing = weighing._replace(others_of_ham=usual)
     return Calibration(weighing, np.sort(weighing.total(ham)), np.sort(weighing.total(spam)))
 
 
