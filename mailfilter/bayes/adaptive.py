@@ -92,6 +92,10 @@ class Adaptive(CountModel):
         parts[:, 1] = self.calibration().weighing.shares(fields[0])
         return parts
 
+    def face_values(self, features: Features) -> Floats:
+        fields = self._weigh(features).scores.reshape(-1, len(FIELDS))
+        return np.asarray(self.calibration().weighing.bounded(fields).sum(axis=1))
+
     def contributions(self, features: Features, label: str) -> Floats:
         found, sizes = self._weigh(features), np.diff(features.bounds)
         if self.two_labels:

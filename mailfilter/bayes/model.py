@@ -73,6 +73,10 @@ class CountModel(ABC):
         """By message and label. The highest is the model's choice."""
         return np.asarray(self.parts(features).sum(axis=2))
 
+    def face_values(self, features: Features) -> Floats:
+        """For two labels, each message's score toward the second, with no eye for padding."""
+        return np.asarray(np.diff(self.scores(features))[:, 0])
+
     def counts(self, slots: NDArray[np.uint32]) -> NDArray[np.int32]:
         return self.table.read(slots)[:, : len(self.labels)]
 

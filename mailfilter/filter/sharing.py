@@ -122,8 +122,7 @@ class SharedModel:
 
 
 def _weighed(adviser: Learner, batch: Batch) -> tuple[Floats, Floats]:
-    """Scores and strengths."""
+    """Scores and strengths. An eye for padding would find some in all unfamiliar mail."""
     with adviser.model() as model:
-        by_label = model.scores(batch.features)
-        scores = by_label[:, 1] - by_label[:, 0]
+        scores = model.face_values(batch.features)
         return scores, advice.strengths(model, batch.features, scores)
