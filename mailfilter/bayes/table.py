@@ -7,6 +7,7 @@ the end of the array. The gaps that this leaves are closed when the array is ful
 
 import mmap
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Final
 
 import numpy as np
@@ -59,16 +60,24 @@ class Table:
             self._insert(missing)
 
     def take(self, places: Places) -> Rows:
-        return self._rows.take(places, axis=0)
+        """Laid out column by column, which is quicker both to gather and to reckon with."""
+        width = self._rows.shape[1]
+        cells, firsts = self._rows.ravel(), places * width
+        columns = np.empty((width, len(places)), np.int32)
+        for number, column in enumerate(columns):
+            cells[number:].take(firsts, out=column, mode="wrap")
+        return columns.T
 
     def put(self, places: Places, rows: Rows) -> None:
         # Whole rows as single items, which NumPy copies several times faster.
-        whole = f"V{rows.strides[0]}"
-        self._rows.view(whole).put(places, rows.view(whole))
+        whole = f"V{self._rows.strides[0]}"
+        self._rows.view(whole).put(places, np.ascontiguousarray(rows).view(whole))
 
-    def add(self, places: Places, rows: Rows) -> None:
-        """A place that is repeated gets only its last row."""
-        self.put(places, self.take(places) + rows)
+    def add(self, places: Places, rows: Rows, sizes: NDArray[np.intp]) -> None:
+        """Each row at the next `sizes` places. A place that is repeated gets only its last."""
+        changed = rows.any(axis=0).nonzero()[0]
+        cells, chosen = self._rows.ravel(), places * self._rows.shape[1] + changed[:, None]
+        cells[chosen] = cells.take(chosen, mode="wrap") + rows.T[changed].repeat(sizes, axis=1)
 
     def add_columns(self, before: Sequence[int]) -> None:
         """Of zeros, each in front of the column with that index."""
@@ -106,13 +115,19 @@ class Table:
         # goes back when it is freed. Row 0 is for absent slots.
         shape = 2 * (rows + spare) + _SPARE_ROWS, columns
         memory = mmap.mmap(-1, 4 * shape[0] * max(columns, 1), mmap.MAP_PRIVATE)
+        # Rows are read at random, which takes a third less time in large pages. Only those that
+        # are about to be filled get them, so they cost no memory.
+        with suppress(AttributeError, OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE, 0, 4 * (1 + rows + spare) * columns)
         self._rows: Rows = np.ndarray(shape, np.int32, memory)
         self._end = 1 + rows
 
     def _find(self, slots: Slots) -> Places:
-        blocks = (slots >> _BLOCK_BITS).astype(np.intp)
-        from_here = self._masks.take(blocks) << (slots.astype(np.uint16) & _LAST)
-        places = self._ends.take(blocks) - np.bitwise_count(from_here)
+        blocks = np.right_shift(slots, _BLOCK_BITS, dtype=np.intp)
+        from_here = self._masks.take(blocks)
+        from_here <<= slots.astype(np.uint16) & _LAST
+        places = self._ends.take(blocks)
+        places -= np.bitwise_count(from_here)
         places *= from_here >> _LAST
         return np.asarray(places, np.intp)
 
@@ -131,7 +146,7 @@ class Table:
         self._rows[start : self._end] = 0
         if len(moved := _runs(self._ends.take(blocks), old)):
             is_old = _unpacked(old).compress(_unpacked(new))
-            self.put(start + is_old.nonzero()[0], self.take(moved))
+            self.put(start + is_old.nonzero()[0], self._rows.take(moved, axis=0))
         self._masks[blocks], self._ends[blocks] = new, start + ends
 
     def _close_gaps(self, spare: int) -> None:

@@ -43,6 +43,14 @@ def test_it_reads_as_a_row_for_every_slot_would(bits, steps, chance):
         assert np.array_equal(table.read(every_slot), plain)
 
 
+@given(st.lists(st.lists(st.integers(-2, 2), min_size=3, max_size=3), min_size=2, max_size=2))
+def test_each_row_is_added_at_its_own_places(rows):
+    table, slots = Table(3, 12), np.array([5, 1, 4000, 2, 3], np.uint32) << (SLOT_BITS - 12)
+    table.put(table.places(slots), np.full((5, 3), 7, np.int32))
+    table.add(table.places(slots[:4]), np.array(rows, np.int32), np.array([1, 3]))
+    assert (table.read(slots) - 7).tolist() == [rows[0], *[rows[1]] * 3, [0, 0, 0]]
+
+
 def test_its_size_follows_the_slots_in_use():
     table, random = Table(3), np.random.default_rng(0)
     empty = table.nbytes
