@@ -1,9 +1,9 @@
 """What each user's wanted mail shows: whose authentication to believe, and who is known."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from itertools import chain
-from typing import Final
+from typing import Final, NamedTuple
 
 from mailfilter.config.settings import Settings
 from mailfilter.filter.impersonation import KnownSenders
@@ -18,10 +18,22 @@ NEWEST_LESSONS: Final = 500
 RECOUNT_AFTER_CHANGES: Final = 200
 
 
+class _Tally(NamedTuple):
+    """Of the claims that a user's newest lessons make."""
+
+    position: int
+    ham: Counter[str]
+    spam: Counter[str]
+    servers: frozenset[Server]
+
+
+_NO_TALLY: Final = _Tally(0, Counter(), Counter(), frozenset())
+
+
 class Acquaintance:
     def __init__(self, settings: Settings, db: Database) -> None:
         self._settings, self._db = settings, db
-        self._tallies: dict[str, tuple[int, Counter[str], Counter[str]]] = {}
+        self._tallies: dict[str, _Tally] = {}
         self._known: dict[str, tuple[int, KnownSenders]] = {}
 
     def named_servers(self, user: str) -> list[str]:
@@ -29,22 +41,23 @@ class Acquaintance:
         return list(chain(self._settings.senders.authentication_servers, *own))
 
     def servers(
-        self, user: str, head: Head | None, more_claims: Iterable[str] = ()
+        self, user: str, head: Head | None, more_claims: Collection[str] = ()
     ) -> Collection[Server | str]:
         """Those that the settings name, or else those that the user's lessons show."""
         if named := self.named_servers(user):
             return named
         if head is None:
             # The user may have been removed.
-            self._tallies.pop(user, None)
-            self._known.pop(user, None)
-        counted_at, ham, spam = self._tallies.get(user, (0, Counter(), Counter()))
-        if head and _is_stale(counted_at, head):
+            self.unload(user)
+        tally = self._tallies.get(user, _NO_TALLY)
+        if head and _is_stale(tally.position, head):
             ham, spam = (
                 Counter(ledger.claims(self._db, head.id, label, NEWEST_LESSONS)) for label in LABELS
             )
-            self._tallies[user] = head.position, ham, spam
-        return own_servers(ham + Counter(more_claims), spam)
+            tally = self._tallies[user] = _Tally(head.position, ham, spam, own_servers(ham, spam))
+        if not more_claims:
+            return tally.servers
+        return own_servers(tally.ham + Counter(more_claims), tally.spam)
 
     def known(self, user: str, head: Head | None) -> KnownSenders:
         read_at, known = self._known.get(user) or (0, KnownSenders())

@@ -6,7 +6,7 @@ from typing import Final, NamedTuple
 
 from mailfilter.message.digest import Digest
 from mailfilter.message.domains import is_open_to_all, label_of, organisation
-from mailfilter.message.names import imitated_among, labels_in, name_fit, skeleton
+from mailfilter.message.names import Labels, labels_in, name_fit, skeleton
 
 _BRANCH_SUFFIX: Final = re.compile(r"\.(?:com|net|org|[a-z]{2})\Z")
 
@@ -33,6 +33,7 @@ class KnownSenders:
             if fits:
                 self._firms.setdefault(label, (owner, name))
                 self._firms_domains.add(owner)
+        self._labels = Labels(self._by_label)
 
     def has(self, owner: str) -> bool:
         return owner in self._organisations
@@ -52,7 +53,7 @@ class KnownSenders:
         is_itself = self.has(own) or (not named and name_fit(digest.sender_name, own) == "fits")
         imitated = [
             label
-            for label in ([] if is_itself else imitated_among(digest.sender_domain, self._by_label))
+            for label in ([] if is_itself else self._labels.imitated_by(digest.sender_domain))
             if label in self._firms or (name and (label, name) in self._names)
         ]
         # Nor is Chase Miller of Chase, if he has nowhere to send the reader.

@@ -37,7 +37,7 @@ def teach(
                 learner.expect(batch.features)
         held = messages.remember(models.db, user, digests, now, batch.packed)
         claims = list(map(claim, digests))
-        of_ham = (one for one, lesson in zip(claims, lessons, strict=True) if lesson.label == "ham")
+        of_ham = [one for one, lesson in zip(claims, lessons, strict=True) if lesson.label == "ham"]
         servers = models.acquaintance.servers(user, models.unloaded(user, Task.SPAM).head, of_ham)
         for index, ((message, is_new), lesson) in enumerate(zip(held, lessons, strict=True)):
             learner = learners[lesson.task]

@@ -2,6 +2,7 @@
 
 import email.utils
 import re
+from functools import lru_cache
 from itertools import zip_longest
 from typing import Any, Final, NamedTuple
 
@@ -50,7 +51,12 @@ def addresses_in(value: str) -> list[str]:
 
 def author(value: str, charset: str = "") -> Mailbox:
     """The first mailbox of a From header as it was sent. With no address, all of it is the name."""
-    text = " ".join(unencoded_text(value[:MAX_LIST_CHARS], charset).split())
+    return _author(" ".join(unencoded_text(value[:MAX_LIST_CHARS], charset).split()))
+
+
+# Much of a mailbox is from a few senders, and the parser takes a call for each character.
+@lru_cache(maxsize=128)
+def _author(text: str) -> Mailbox:
     name, address = next(iter(mailboxes(text)), Mailbox(text, ""))
     return Mailbox(decode_words(name), address)
 

@@ -50,6 +50,16 @@ class Server(NamedTuple):
     lowest: Place = Place.BELOW
 
 
+class _Placed(NamedTuple):
+    """A Report, with where it stands."""
+
+    writer: str
+    """The organisation of its server."""
+    place: Place
+    results: list[Result]
+    hops_above: int
+
+
 class Findings(NamedTuple):
     overall: Authentication = "none"
     """For the From address: DMARC's result, or else a pass for its organisation's signature."""
@@ -67,7 +77,7 @@ def claim(digest: "Digest") -> str:
     """A short key to tally. A message with no results makes one too, and must be counted."""
     route = _route(digest.trace, digest.authentication_results)
     if route.reports:
-        name, place = organisation(route.reports[0].server), route.place(route.reports[0])
+        name, place = route.reports[0][:2]
         # Some servers append their results. Anything else that far down is an earlier server's.
         if name and (place is not Place.BELOW or name == route.receiver):
             return f"{route.receiver} {name} {place.name.lower()}"
@@ -113,17 +123,17 @@ def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Fi
         return Findings()
     route = _route(digest.trace, digest.authentication_results)
     if trusted := route.servers_among(servers):
-        named = [r for r in route.reports if organisation(r.server) in trusted]
-        credible = [r for r in named if route.fits(r, trusted[organisation(r.server)])]
+        named = [r for r in route.reports if r.writer in trusted]
+        credible = [r for r in named if route.fits(r, trusted[r.writer])]
     else:
-        top = [organisation(r.server) for r in route.reports[:1] if route.fits(r, Place.BESIDE)]
-        named = [r for r in route.reports if organisation(r.server) in top]
+        top = [r.writer for r in route.reports[:1] if route.fits(r, Place.BESIDE)]
+        named = [r for r in route.reports if r.writer in top]
         # The milter's inference holds only on a server that is known to write results.
-        credible = [r for r in named if route.place(r) is Place.ABOVE and not route.is_inferred]
+        credible = [r for r in named if r.place is Place.ABOVE and not route.is_inferred]
     sender = organisation(digest.sender_domain)
     believed = _believed(credible, route, sender)
     # A forged failure harms only the forger. But what stands above the border has the last word.
-    settled = {x.method for r in credible if route.place(r) is Place.ABOVE for x in r.results}
+    settled = {x.method for r in credible if r.place is Place.ABOVE for x in r.results}
     failures = [
         result
         for report in named
@@ -132,7 +142,7 @@ def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Fi
         and result.method not in settled
         and (result.method == "dmarc" or all(result.method != x.method for x in believed))
     ]
-    return _findings(believed + failures, sender)._replace(is_checked=bool(trusted or credible))
+    return _findings(believed + failures, sender, is_checked=bool(trusted or credible))
 
 
 class _Route:
@@ -140,13 +150,17 @@ class _Route:
         # Release 0.1 kept only the topmost header, and not where it stood.
         if topmost and not trace:
             trace = write_trace([("authentication-results", topmost)])
-        self._hops, self.reports = read_trace(trace)
+        self._hops, reports = read_trace(trace)
         outside = (number for number, hop in enumerate(self._hops) if hop.is_from_outside)
         self._border = next(outside, None)
         self.receiver = "" if self._border is None else _owner(self._hops[self._border])
         self.is_inferred = self._border is not None and self._hops[self._border].is_inferred
+        self.reports = [
+            _Placed(organisation(r.server), self._place(r), r.results, r.hops_above)
+            for r in reports
+        ]
 
-    def place(self, report: Report) -> Place:
+    def _place(self, report: Report) -> Place:
         if self._border is None:
             return Place.BESIDE
         if report.hops_above <= self._border:
@@ -155,10 +169,10 @@ class _Route:
         ours = {self.receiver, organisation(report.server)}
         return Place.BESIDE if passed <= ours else Place.BELOW
 
-    def fits(self, report: Report, lowest: Place) -> bool:
-        return self._border is None or self.place(report) <= lowest
+    def fits(self, report: _Placed, lowest: Place) -> bool:
+        return self._border is None or report.place <= lowest
 
-    def is_below_border(self, report: Report) -> bool:
+    def is_below_border(self, report: _Placed) -> bool:
         return self._border is not None and report.hops_above > self._border
 
     def servers_among(self, servers: Collection[Server | str]) -> dict[str, Place]:
@@ -189,12 +203,12 @@ def _lowest_usual(counts: Counter[Place]) -> Place:
     return max(p for p in Place if sum(n for other, n in counts.items() if other >= p) >= enough)
 
 
-def _believed(reports: Sequence[Report], route: _Route, sender: str) -> list[Result]:
+def _believed(reports: Sequence[_Placed], route: _Route, sender: str) -> list[Result]:
     """The server's results, up to the first header that may be a sender's under the same name."""
     believed: list[Result] = []
     for report in reports:
         results = [result for result in report.results if result.method in _METHODS]
-        if route.place(report) is not Place.ABOVE and report is not reports[0]:
+        if report.place is not Place.ABOVE and report is not reports[0]:
             if report.hops_above != reports[0].hops_above:
                 break
             if believed and not _continues(believed, results, sender):
@@ -225,7 +239,7 @@ def _domain(result: Result) -> str:
     return next(filter(None, values), "").rpartition("@")[2].strip("<>")
 
 
-def _findings(results: Sequence[Result], sender: str) -> Findings:
+def _findings(results: Sequence[Result], sender: str, *, is_checked: bool) -> Findings:
     dkim, spf, dmarc = ([x for x in results if x.method == m] for m in ("dkim", "spf", "dmarc"))
     signers = [_domain(result) for result in dkim if result.outcome == "pass"]
     # A broken signature counts as none (RFC 6376, 6.1): relays break them, and forgers omit them.
@@ -240,6 +254,7 @@ def _findings(results: Sequence[Result], sender: str) -> Findings:
         _outcome(spf, "pass"),
         _outcome(dmarc, "fail"),
         tuple(dict.fromkeys(filter(None, signers))),
+        is_checked,
     )
 
 

@@ -152,13 +152,13 @@ def _read_stream(stream: BinaryIO, file: File) -> Iterator[Mail | Skipped]:
     if file.accept is Accept.ONE_OF_ANYTHING:
         yield Mail(file.path, as_message(start))
         return
-    if not _MBOX_START.match(start) or not _is_mail(start) or _is_in_maildir(file.path):
+    if not _MBOX_START.match(start) or _is_in_maildir(file.path) or not _is_mail(start):
         yield _single(start, file)
         return
     messages = _split_mbox(start, stream)
     first, second = next(messages), next(messages, None)
     if second is None:
-        if _has_unwanted_label(_head(first), file.accept):
+        if file.accept is Accept.WANTED_MAIL and _has_unwanted_label(_head(first), file.accept):
             yield Skipped(file.path, "it is labelled as unwanted mail", is_error=False)
         else:
             yield Mail(file.path, first)

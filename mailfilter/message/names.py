@@ -29,6 +29,8 @@ def words_of(name: str) -> list[str]:
     return _WORD.findall(plain.replace("'", "").casefold())[:MAX_NAME_WORDS]
 
 
+# The features, the rules and the store each ask about a message.
+@lru_cache(maxsize=128)
 def name_fit(name: str, owner: str) -> NameFit:
     """It fits if the domain is made of the name's words, from its first on, and nothing else."""
     words, label = words_of(name), "".join(words_of(label_of(owner)))
@@ -54,30 +56,39 @@ def skeleton(label: str) -> str:
 def labels_in(name: str) -> list[str]:
     """The `skeleton` of each label that a name could stand for: its words, and runs of them."""
     words = list(map(skeleton, words_of(name)))
-    runs = ("".join(words[start : start + n]) for n in (3, 2, 1) for start in range(len(words)))
+    runs = ["".join(words[start : start + n]) for n in (3, 2, 1) for start in range(len(words))]
     return [run for run in runs if len(run) > 2]
 
 
-def imitated_among(domain: str, known: Collection[str]) -> list[str]:
-    """Those of the `known` skeletons that stand in the domain, or that its label is close to."""
-    *parts, _ = map(label_of, domain.split(".")[-MAX_DOMAIN_PARTS:])
-    pieces = [skeleton(piece) for part in parts for piece in part.split("-")]
-    own = label_of(organisation(domain))
-    whole, *own_pieces = map(skeleton, [own, *own.split("-")])
-    own_parts = {whole, *own_pieces}
-    # One slip leaves an end as it was, which is quick to check.
-    starts, ends = {part[:2] for part in own_parts}, {part[-2:] for part in own_parts}
-    near = [label for label in known if label[:2] in starts or label[-2:] in ends]
-    return [piece for piece in pieces if len(piece) > 2 and piece in known] + [
-        label
-        for label in near
-        if len(label) >= MIN_IMITATED_CHARS
-        and (
-            whole.startswith(label)
+class Labels:
+    def __init__(self, skeletons: Collection[str]) -> None:
+        self._skeletons = skeletons
+        self._long = [label for label in skeletons if len(label) >= MIN_IMITATED_CHARS]
+        # One slip leaves an end as it was, so only those that share an end need comparing.
+        self._by_end: dict[str, list[int]] = {}
+        for index, label in enumerate(self._long):
+            for end in _ends(label):
+                self._by_end.setdefault(end, []).append(index)
+
+    def imitated_by(self, domain: str) -> list[str]:
+        """Those that stand in the domain, or that its label is close to."""
+        *parts, _ = map(label_of, domain.split(".")[-MAX_DOMAIN_PARTS:])
+        pieces = [skeleton(piece) for part in parts for piece in part.split("-")]
+        own = label_of(organisation(domain))
+        whole, *own_pieces = map(skeleton, [own, *own.split("-")])
+        own_parts = {whole, *own_pieces}
+        near = {n for part in own_parts for end in _ends(part) for n in self._by_end.get(end, ())}
+        return [piece for piece in pieces if len(piece) > 2 and piece in self._skeletons] + [
+            label
+            for label in map(self._long.__getitem__, sorted(near))
+            if whole.startswith(label)
             or whole.endswith(label)
             or any(_is_one_slip_from(part, label) for part in own_parts)
-        )
-    ]
+        ]
+
+
+def _ends(label: str) -> tuple[str, str]:
+    return f"{label[:2]}-", f"-{label[-2:]}"
 
 
 def _is_made_of(label: str, words: list[str]) -> bool:

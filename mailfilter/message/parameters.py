@@ -28,6 +28,8 @@ def read_parameters(text: str) -> dict[str, str]:
             pieces.append((name, value))
         else:
             parameters.setdefault(name, _bare(value))
+    if len(pieces) == 1:
+        return parameters
     try:
         joined = decode_params(pieces)[1:]
     except (TypeError, ValueError):  # The pieces contradict one another.

@@ -79,7 +79,7 @@ StoredFit = tuple[bool, float, bytes, int, bytes]
 
 
 def read_head(db: Database, user: str, task: Task) -> Head | None:
-    query = f"SELECT {', '.join(Head._fields)} FROM models WHERE user = ? AND task = ?"
+    query = "SELECT id, epoch, labels, position FROM models WHERE user = ? AND task = ?"
     return next(map(Head._make, db.run(query, user, task)), None)
 
 
