@@ -1,17 +1,19 @@
 """The `classify` and `pipe` commands."""
 
-import gc
 import json
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Final
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Final
 
 import click
 
 from mailfilter.cli import common
 from mailfilter.text import printable
+
+if TYPE_CHECKING:
+    from mailfilter.filter import Batch, Filter
 
 # Only history waits for the store, and the caller waits for us.
 PIPE_LOCK_SECONDS: Final = 1.0
@@ -32,9 +34,9 @@ def classify(paths: tuple[str, ...], as_json: bool) -> None:
     Example:
       mailfilter classify ~/Maildir/new
     """
-    with _without_collecting():
-        from mailfilter.filter import Task
-        from mailfilter.message.files import Accept
+    from mailfilter.filter import Task
+    from mailfilter.filter.file_batches import use_batches
+    from mailfilter.message.files import Accept
 
     user = common.user()
     with common.open_filter() as filter_:
@@ -44,36 +46,38 @@ def classify(paths: tuple[str, ...], as_json: bool) -> None:
         files = common.tagged_files(
             "", paths, Accept.ANY_TEXT if has_categories else Accept.MAIL_OR_TEXT
         )
-        reading = common.Reading(files, filter_.settings.model.kind, for_teaching=False)
-        for batch, names, _ in reading:
-            rows = [
-                {
-                    "path": name,
-                    "verdict": judged.verdict,
-                    "probability": judged.probability,
-                    "score": judged.score,
-                    "rule": judged.rule,
-                }
-                for name, judged in zip(names, filter_.judge_batch(batch, user), strict=True)
-            ]
-            for row, choice in zip(
-                rows, filter_.choose_categories(batch, user) if has_categories else (), strict=False
-            ):
-                row |= {"category": choice.category, "category_probability": choice.probability}
-            sys.stdout.write(
-                "".join([f"{json.dumps(row) if as_json else _line(row)}\n" for row in rows])
-            )
+        kind = filter_.settings.model.kind
+        reading = common.Reading(files, kind, for_teaching=False)
+
+        def lines(batch: "Batch", names: Sequence[str]) -> str:
+            rows = _rows(filter_, batch, names, user, has_categories)
+            return "".join([f"{json.dumps(row) if as_json else _line(row)}\n" for row in rows])
+
+        portions = use_batches(files, kind, lines, partial(filter_.before_fork, user))
+        for text, _, _ in reading.told(portions):
+            sys.stdout.write(text)
     reading.finish()
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Imports leave no garbage, and looking for it takes some milliseconds."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
+def _rows(
+    filter_: "Filter", batch: "Batch", names: Sequence[str], user: str, has_categories: bool
+) -> list[dict[str, object]]:
+    # Categories need the identities twice.
+    batch = batch.identified() if has_categories else batch
+    rows: list[dict[str, object]] = [
+        {
+            "path": name,
+            "verdict": judged.verdict,
+            "probability": judged.probability,
+            "score": judged.score,
+            "rule": judged.rule,
+        }
+        for name, judged in zip(names, filter_.judge_batch(batch, user), strict=True)
+    ]
+    choices = filter_.choose_categories(batch, user) if has_categories else ()
+    for row, choice in zip(rows, choices, strict=False):
+        row |= {"category": choice.category, "category_probability": choice.probability}
+    return rows
 
 
 def _line(row: Mapping[str, object]) -> str:
@@ -103,9 +107,8 @@ def pipe() -> None:
         message = stamped = sys.stdin.buffer.read(settings.limits.message_bytes + 1)
         if len(message) > settings.limits.message_bytes:
             raise click.UsageError("it is larger than limits.message_bytes")
-        with _without_collecting():
-            from mailfilter.filter import Filter
-            from mailfilter.message.stamp import stamp
+        from mailfilter.filter import Filter
+        from mailfilter.message.stamp import stamp
 
         with Filter(settings, lock_seconds=PIPE_LOCK_SECONDS) as filter_:
             if message and (judged := filter_.screen(message, [common.user()], "pipe")[0]):

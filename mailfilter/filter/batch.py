@@ -9,6 +9,7 @@ from mailfilter.bayes.features import Features
 from mailfilter.bayes.model import CountModel
 from mailfilter.config.settings import Kind
 from mailfilter.message.digest import Digest
+from mailfilter.message.parse import Identify
 
 Item = TypeVar("Item")
 
@@ -26,14 +27,30 @@ class Batch(NamedTuple):
     features: Features
     packed: Sequence[bytes] = ()
     """The digests as they are stored, if that work has been done ahead."""
+    identifiers: Sequence[Identify] = ()
+    """If there are any, the digests have no identities yet, and the batch can only be judged."""
 
     @classmethod
     def of(cls, digests: Sequence[Digest], kind: Kind) -> "Batch":
         return cls(digests, KINDS[kind].extract(digests))
 
+    @classmethod
+    def to_teach(cls, digests: Sequence[Digest], kind: Kind) -> "Batch":
+        return cls.of(digests, kind)._replace(packed=[digest.pack() for digest in digests])
+
+    @classmethod
+    def unidentified(cls, parsed: Sequence[tuple[Digest, Identify]], kind: Kind) -> "Batch":
+        digests, identifiers = zip(*parsed, strict=True)
+        return cls.of(digests, kind)._replace(identifiers=identifiers)
+
+    def identified(self) -> "Batch":
+        pairs = zip(self.digests, self.identifiers, strict=False)
+        digests = [digest._replace(identity=identify()) for digest, identify in pairs]
+        return self._replace(digests=digests or self.digests, identifiers=())
+
     def message(self, index: int) -> "Batch":
-        one = slice(index, index + 1)
-        return Batch(self.digests[one], self.features.message(index), self.packed[one])
+        one, features = slice(index, index + 1), self.features.message(index)
+        return Batch(self.digests[one], features, self.packed[one], self.identifiers[one])
 
 
 def batched(items: Sequence[Item], size: int = BATCH_SIZE) -> Iterator[Sequence[Item]]:

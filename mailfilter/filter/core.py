@@ -172,6 +172,12 @@ class Filter:
         except MailfilterError:
             return False
 
+    def before_fork(self, user: str) -> None:
+        """Load what the processes can share, and close the store, which each must open itself."""
+        self.judge(b"", user)
+        if self._db.path:
+            self._db.close()
+
     def prepare(self, digests: Sequence[Digest]) -> Batch:
         return Batch.of(digests, self.settings.model.kind)
 
@@ -224,6 +230,9 @@ class Filter:
         return removed
 
     def _as_known(self, batch: Batch, user: str) -> Batch:
+        if not self._models.was_upgraded:
+            return batch
+        batch = batch.identified()
         return batch._replace(digests=self._models.as_known(batch.digests, user))
 
 

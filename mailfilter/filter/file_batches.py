@@ -1,4 +1,4 @@
-"""Files to batches, in order, on every core."""
+"""Files to batches, or to what is made of each batch, in order and on every core."""
 
 import heapq
 import os
@@ -7,22 +7,24 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
-from typing import Final, NamedTuple, TypeVar
+from typing import Any, Final, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from mailfilter.config.settings import Kind
 from mailfilter.filter.batch import BATCH_SIZE, Batch, batched
 from mailfilter.message.files import STANDARD_INPUT, File, Mail, Skipped, read_file
-from mailfilter.message.parse import parse
+from mailfilter.message.parse import parse_unidentified
 from mailfilter.message.seal import NEVER_LEARNED
-from mailfilter.message.wrappers import taught_by
+from mailfilter.message.wrappers import taught_by_each
 
 Job = TypeVar("Job")
+Parsed = TypeVar("Parsed")
 Result = TypeVar("Result")
 
-# One process does the scoring and storing, and cannot keep up with more readers than this.
+# One process does the teaching, and cannot keep up with more readers than this.
 MAX_WORKERS: Final = 4
 _JOB_MESSAGES: Final = 3 * BATCH_SIZE
 _JOB_BYTES: Final = 4 << 20
@@ -33,40 +35,50 @@ _SMALL_FILE_BYTES: Final = 1 << 20
 _JOBS_WORTH_WORKERS: Final = 4
 _KEPT_FREE_BYTES: Final = 16 << 20
 
+_worker: Final = threading.local()
+
 Tagged = tuple[str, File | Mail | Skipped]
 Sized = tuple[Tagged, int]
 
 
-class Portion(NamedTuple):
+class Portion(NamedTuple, Generic[Result]):
     """Some of the input. `names` and `tags` have an item for each message of the batch."""
 
-    batch: Batch | None
+    batch: Result | None
     names: Sequence[str]
     tags: Sequence[str]
     skipped: Sequence[Skipped]
 
 
-def read_batches(items: Sequence[Tagged], kind: Kind, *, for_teaching: bool) -> Iterator[Portion]:
+def read_batches(
+    items: Sequence[Tagged], kind: Kind, *, for_teaching: bool
+) -> Iterator[Portion[Batch]]:
     """Each item comes with a tag, such as its label, which its messages keep.
 
     For teaching, the tags take turns, which leaves the model less to rehearse.
     """
-    # Freeing one large block makes glibc keep freed memory, instead of handing each batch's
-    # arrays back to the kernel and faulting them in again. That saves 15% of the processor
-    # time of classifying 6,000 messages.
-    np.empty(_KEPT_FREE_BYTES, np.uint8)
-    sized = [(item, _size(item[1])) for item in items]
-    shares: Iterator[tuple[float, Sized]]
-    if for_teaching:
-        by_tag = [
-            [pair for pair in sized if pair[0][0] == tag]
-            for tag in dict.fromkeys(tag for tag, _ in items)
-        ]
-        shares = heapq.merge(*map(_by_share_read, by_tag), key=lambda pair: pair[0])
-    else:
-        shares = _by_share_read(sized)
-    jobs = ((job, kind, for_teaching) for job in _jobs(item for _, item in shares))
-    return chain.from_iterable(_in_parallel(_do_job, jobs))
+    if not for_teaching:
+        return use_batches(items, kind, lambda batch, _: batch.identified())
+    by_tag = [[one for one in items if one[0] == tag] for tag in dict.fromkeys(t for t, _ in items)]
+    shares = heapq.merge(*map(_by_share_read, by_tag), key=lambda pair: pair[0])
+    work = partial(_portions, taught_by_each, lambda digests, _: Batch.to_teach(digests, kind))
+    return chain.from_iterable(_in_parallel(work, _jobs(item for _, item in shares)))
+
+
+def use_batches(
+    items: Sequence[Tagged],
+    kind: Kind,
+    use: Callable[[Batch, Sequence[str]], Result],
+    before_fork: Callable[[], object] = lambda: None,
+) -> Iterator[Portion[Result]]:
+    """What `use` makes of each batch and its messages' names, in the process that read them."""
+    work = partial(
+        _portions,
+        lambda raws: [[one] for one in parse_unidentified(raws)],
+        lambda parsed, names: use(Batch.unidentified(parsed, kind), names),
+    )
+    jobs = _jobs(item for _, item in _by_share_read(items))
+    return chain.from_iterable(_in_parallel(work, jobs, before_fork))
 
 
 def _size(item: File | Mail | Skipped) -> int:
@@ -79,8 +91,9 @@ def _size(item: File | Mail | Skipped) -> int:
     return _SMALL_FILE_BYTES
 
 
-def _by_share_read(sized: Sequence[Sized]) -> Iterator[tuple[float, Sized]]:
+def _by_share_read(items: Sequence[Tagged]) -> Iterator[tuple[float, Sized]]:
     """Each item, or each message of a mailbox, with how far through the list it is."""
+    sized = [(item, _size(item[1])) for item in items]
     total, done = sum(size for _, size in sized), 0
     for (tag, item), size in sized:
         if isinstance(item, File) and (size >= _SMALL_FILE_BYTES or len(sized) < _JOB_MESSAGES):
@@ -108,29 +121,44 @@ def _jobs(items: Iterable[Sized]) -> Iterator[list[Tagged]]:
         yield job
 
 
-def _do_job(job: tuple[list[Tagged], Kind, bool]) -> list[Portion]:
-    items, kind, for_teaching = job
-    read, skipped = [], []
-    for tag, item in items:
-        for part in read_file(item) if isinstance(item, File) else [item]:
+def _portions(
+    read: Callable[[Sequence[bytes]], Sequence[Sequence[Parsed]]],
+    use: Callable[[Sequence[Parsed], Sequence[str]], Result],
+    items: Sequence[Tagged],
+) -> list[Portion[Result]]:
+    parts = [
+        (tag, part)
+        for tag, item in items
+        for part in (read_file(item) if isinstance(item, File) else [item])
+    ]
+    portions: list[Portion[Result]] = []
+    for group in batched(parts):
+        each = iter(read([part.raw for _, part in group if isinstance(part, Mail)]))
+        messages, skipped = [], []
+        for tag, part in group:
             if isinstance(part, Skipped):
                 skipped.append(part)
+            elif found := next(each):
+                messages += [(parsed, part.name, tag) for parsed in found]
             else:
-                found = taught_by(part.raw) if for_teaching else [parse(part.raw)]
-                if not found:
-                    skipped.append(Skipped(part.name, NEVER_LEARNED, is_error=False))
-                read += [(digest, part.name, tag) for digest in found]
-    portions = [Portion(None, (), (), skipped)] if skipped else []
-    for group in batched(read):
-        digests, names, tags = zip(*group, strict=True)
-        batch = Batch.of(digests, kind)
-        if for_teaching:
-            batch = batch._replace(packed=[digest.pack() for digest in digests])
-        portions.append(Portion(batch, names, tags, ()))
+                skipped.append(Skipped(part.name, NEVER_LEARNED, is_error=False))
+        portions += [Portion(None, (), (), skipped)] if skipped else []
+        # A forward may hold many messages.
+        for batch in batched(messages):
+            parsed, names, tags = zip(*batch, strict=True)
+            portions.append(Portion(use(parsed, names), names, tags, ()))
     return portions
 
 
-def _in_parallel(work: Callable[[Job], Result], jobs: Iterator[Job]) -> Iterator[Result]:
+def _in_parallel(
+    work: Callable[[Job], Result],
+    jobs: Iterator[Job],
+    before_fork: Callable[[], object] = lambda: None,
+) -> Iterator[Result]:
+    # Freeing one large block makes glibc keep freed memory, instead of handing each batch's
+    # arrays back to the kernel and faulting them in again. That saves 15% of the processor
+    # time of classifying 6,000 messages.
+    np.empty(_KEPT_FREE_BYTES, np.uint8)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     first = list(islice(jobs, _JOBS_WORTH_WORKERS))
     if cores == 1 or len(first) < _JOBS_WORTH_WORKERS:
@@ -140,13 +168,14 @@ def _in_parallel(work: Callable[[Job], Result], jobs: Iterator[Job]) -> Iterator
     import multiprocessing
     from concurrent.futures import Future, ProcessPoolExecutor
 
+    before_fork()
     workers = min(cores, MAX_WORKERS)
-    # Forking spares each worker the imports.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker)
+    # Forking spares each worker the imports, and hands it `work` and the models unpickled.
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (work,))
     pending: deque[Future[Result]] = deque()
     try:
         for job in chain(first, jobs):
-            pending.append(pool.submit(work, job))
+            pending.append(pool.submit(_do_job, job))
             if len(pending) > 3 * workers:
                 yield pending.popleft().result()
         while pending:
@@ -155,7 +184,7 @@ def _in_parallel(work: Callable[[Job], Result], jobs: Iterator[Job]) -> Iterator
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker() -> None:
+def _start_worker(work: Callable[[Any], Any]) -> None:
     """Leave Ctrl-C to the parent, and never outlive it."""
     import multiprocessing
 
@@ -166,3 +195,8 @@ def _start_worker() -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+    _worker.work = work
+
+
+def _do_job(job: object) -> Any:
+    return _worker.work(job)

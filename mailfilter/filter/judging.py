@@ -8,6 +8,7 @@ from mailfilter.filter import rules
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice, choose
 from mailfilter.filter.judgement import Judgement
+from mailfilter.filter.learner import Learner
 from mailfilter.filter.lists import with_stored
 from mailfilter.filter.models import Models
 from mailfilter.filter.near_copies import copies
@@ -17,6 +18,7 @@ from mailfilter.message.digest import Digest
 from mailfilter.store import ledger, messages, senders
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Example, Task
+from mailfilter.store.senders import Standing
 
 
 def judge(models: Models, batch: Batch, user: str, *, hurried: bool = False) -> list[Judgement]:
@@ -25,18 +27,22 @@ def judge(models: Models, batch: Batch, user: str, *, hurried: bool = False) -> 
     with learner.model() as model:
         scores = [spam - ham for ham, spam in model.scores(batch.features).tolist()]
     judgements, gathered = [], []
-    for score, facts in zip(scores, facts_of(models, batch.digests, user), strict=True):
+    for score, facts in zip(scores, _facts_of(models, batch.digests, learner), strict=True):
         if copied := _copied_label(models.db, examples.worth_comparing(facts, score, scale), facts):
             facts = facts._replace(copied_label=copied)
         gathered.append(facts)
         judgements.append(rules.decide(score, scale, facts))
     if any(one.verdict != "spam" for one in judgements) and models.shared.may_advise(learner):
         for index in models.shared.spam_among(batch, learner, partial(models.of, hurried=hurried)):
-            facts = gathered[index]._replace(is_spam_to_others=True)
-            judgements[index] = rules.decide(scores[index], scale, facts)
-    for index, choice in enumerate(choose_categories(models, batch, user, hurried=hurried)):
-        if choice.confident and judgements[index].verdict == "ham":
-            judgements[index] = judgements[index]._replace(category=choice.category)
+            gathered[index] = gathered[index]._replace(is_spam_to_others=True)
+            judgements[index] = rules.decide(scores[index], scale, gathered[index])
+    for index, standing in _with_own_labels(models.db, user, batch, judgements, gathered):
+        facts = gathered[index]._replace(standing=standing)
+        judgements[index] = rules.decide(scores[index], scale, facts)
+    if any(one.verdict == "ham" for one in judgements):
+        for index, choice in enumerate(choose_categories(models, batch, user, hurried=hurried)):
+            if choice.confident and judgements[index].verdict == "ham":
+                judgements[index] = judgements[index]._replace(category=choice.category)
     return judgements
 
 
@@ -54,7 +60,7 @@ def choose_categories(
         return []
     with learner.model() as model:
         scores = model.scores(batch.features)[:, : len(held)]
-    identities = [digest.identity for digest in batch.digests]
+    identities = [digest.identity for digest in batch.identified().digests]
     said = ledger.users_categories(models.db, user, identities)
     return [
         Choice(said[identity], 1, confident=True)
@@ -65,9 +71,13 @@ def choose_categories(
 
 
 def facts_of(models: Models, digests: Sequence[Digest], user: str) -> list[Facts]:
+    return _facts_of(models, digests, models.of(user, hurried=True))
+
+
+def _facts_of(models: Models, digests: Sequence[Digest], learner: Learner) -> list[Facts]:
+    user, head = learner.user, learner.head
     lists = with_stored(models.db, user, sender_lists(models.settings, user), digests)
     standings = senders.standings(models.db, user, digests)
-    head = models.of(user, hurried=True).head
     servers, known = models.acquaintance.servers(user, head), models.acquaintance.known(user, head)
     return [
         Facts(
@@ -89,6 +99,19 @@ def sender_lists(settings: Settings, user: str) -> SenderLists:
         frozenset(shared.allow).union(*(account.allow for account in accounts)),
         frozenset(shared.block).union(*(account.block for account in accounts)),
     )
+
+
+def _with_own_labels(
+    db: Database, user: str, batch: Batch, judgements: Sequence[Judgement], facts: Sequence[Facts]
+) -> Iterable[tuple[int, Standing]]:
+    """The whole standing of each unidentified message whose verdict may depend on that."""
+    digests = {
+        index: batch.digests[index]._replace(identity=identify())
+        for index, identify in enumerate(batch.identifiers)
+        if rules.may_yield_to_own_label(judgements[index], facts[index])
+    }
+    standings = senders.standings(db, user, list(digests.values())) if digests else []
+    return zip(digests, standings, strict=True)
 
 
 def _copied_label(db: Database, candidates: Iterable[Example], facts: Facts) -> str:

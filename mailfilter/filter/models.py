@@ -7,6 +7,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Final
 from weakref import WeakValueDictionary
 
@@ -39,7 +40,10 @@ class Models:
         """A model has had to make room, so each may soon need its snapshot."""
         self.acquaintance = Acquaintance(settings, db)
         self.shared = SharedModel(settings, db)
-        self._was_upgraded: bool | None = None
+
+    @cached_property
+    def was_upgraded(self) -> bool:
+        return first_identities.are_held(self.db)
 
     def of(self, user: str, task: Task = Task.SPAM, *, hurried: bool = False) -> Learner:
         """Up to date with the ledger, unless `hurried` and that would take long."""
@@ -80,9 +84,7 @@ class Models:
 
     def as_known(self, digests: Sequence[Digest], user: str) -> Sequence[Digest]:
         """Each under the identity that the store has for it, which may be of the first format."""
-        if self._was_upgraded is None:
-            self._was_upgraded = first_identities.are_held(self.db)
-        return first_identities.applied(self.db, user, digests) if self._was_upgraded else digests
+        return first_identities.applied(self.db, user, digests) if self.was_upgraded else digests
 
     def settle(self, user: str) -> None:
         for task in Task:

@@ -58,6 +58,17 @@ def decide(score: float, scale: Scale, facts: Facts) -> Judgement:
     return Judgement(verdict, probability, score, scale.threshold, margin, scale.ready, rule)
 
 
+def may_yield_to_own_label(judged: Judgement, facts: Facts) -> bool:
+    """Whether `judged` could be another, were this very message among its sender's lessons."""
+    standing = facts.standing
+    if judged.rule or judged.verdict == "unsure":
+        opposed = standing.ham + standing.spam
+    else:
+        opposed = standing.ham if judged.verdict == "spam" else standing.spam
+    # Lessons without a sender are not summed up.
+    return bool(opposed) or not facts.digest.sender
+
+
 def _overruled(verdict: Verdict, scale: Scale, facts: Facts) -> tuple[Verdict, str | None]:
     if label := facts.standing.own_label:
         return "spam" if label == "spam" else "ham", f"you said that this message is {label}"

@@ -5,7 +5,9 @@ read, and what is malformed is read as a mail program would and named in `defect
 quoting, and headers that filters and mail stores add make no difference to the result.
 """
 
+from collections.abc import Callable, Sequence
 from email.utils import parsedate_tz
+from functools import partial
 from typing import Final
 
 from mailfilter.message.addresses import author
@@ -17,6 +19,7 @@ from mailfilter.message.headers import HEADER_VALUE_CHARS, header_lines
 from mailfilter.message.identity import identify
 from mailfilter.message.links import kept_links
 from mailfilter.message.mime import Part, read_mime
+from mailfilter.message.page import Page
 from mailfilter.message.subjects import without_spam_tags
 from mailfilter.message.trace import write_trace
 
@@ -25,9 +28,29 @@ HIDDEN_CHARS: Final = 300
 # Encoded words take several times the room of their text.
 RAW_HEADER_CHARS: Final = 4000
 
+Identify = Callable[[], str]
+
 
 def parse(raw: bytes) -> Digest:
-    message = read_mime(raw)
+    return parse_all([raw])[0]
+
+
+def parse_all(raws: Sequence[bytes]) -> list[Digest]:
+    return [digest._replace(identity=identify()) for digest, identify in parse_unidentified(raws)]
+
+
+def parse_unidentified(raws: Sequence[bytes]) -> list[tuple[Digest, Identify]]:
+    """The identity is a fifth of the work, and most verdicts can do without it."""
+    # Each step for all messages before the next, which keeps its code in the processor's cache.
+    messages = list(map(read_mime, raws))
+    pages = list(map(read_body, messages))
+    return [
+        (_digest(message, page), partial(identify, raw, message))
+        for raw, message, page in zip(raws, messages, pages, strict=True)
+    ]
+
+
+def _digest(message: Part, page: Page) -> Digest:
     charset = message.charset
     headers = message.topmost
 
@@ -36,12 +59,10 @@ def parse(raw: bytes) -> Digest:
 
     sender = author(headers.get("from", ""), charset)
     reply_to = author(headers["reply-to"], charset).address if "reply-to" in headers else ""
-    page = read_body(message)
     text = collapsed(page.text.replace("\0", ""))
     recipients = sum([value.count("@") for name, value in message.headers if name in ("to", "cc")])
     hops = [name for name, _ in message.headers].count("received")
     digest = Digest(
-        identity=identify(raw, message),
         message_id=first("message-id")[:HEADER_VALUE_CHARS],
         sender=sender.address[-HEADER_VALUE_CHARS:],
         subject=without_spam_tags(first("subject"))[:HEADER_VALUE_CHARS],

@@ -4,6 +4,7 @@ For teaching only: if it were used in judging, spam could show the filter a deco
 """
 
 import re
+from collections.abc import Sequence
 from typing import Final
 
 from mailfilter.message.addresses import author
@@ -12,7 +13,7 @@ from mailfilter.message.digest import Digest
 from mailfilter.message.excerpt import collapsed
 from mailfilter.message.framing import READ_LIMIT, normalise
 from mailfilter.message.mime import MESSAGE, Part, read_mime
-from mailfilter.message.parse import parse
+from mailfilter.message.parse import parse_all
 from mailfilter.message.seal import is_review_mail
 
 # Room for "This one got through, see below" and a name, but not for a letter.
@@ -30,25 +31,23 @@ _BOUNCERS: Final = ("mailer-daemon", "postmaster")
 _SIGNATURES: Final = ("pgp-signature", "pkcs7-signature", "pgp-keys", "vcard")
 
 
-def originals(raw: bytes) -> list[bytes]:
-    """What teaching this mail teaches: the messages that it only forwards, or else itself."""
-    raw = unwrap_report(raw)
-    if not _SIGN_OF_A_MESSAGE.search(raw[:READ_LIMIT].lower()):
-        return [raw]
-    message = read_mime(raw, verbatim=True)
-    attached = [part.content for part in message.leaves() if part.type == MESSAGE]
-    if attached and all(map(bytes.strip, attached)) and _only_forwards(message):
-        return [unwrap_report(original) for original in attached]
-    return [raw]
-
-
 def taught_by(raw: bytes) -> list[Digest]:
-    """The `originals`. The first knows its forward, which may have been taught as a whole."""
-    found = originals(raw)
-    first, *others = map(parse, found)
-    if found != [unwrap_report(raw)]:
-        first = first._replace(wrapper=parse(unwrap_report(raw)).identity)
-    return [one for one in (first, *others) if not is_review_mail(one)]
+    """The messages that this mail only forwards, or else itself.
+
+    The first knows its forward, which may have been taught as a whole.
+    """
+    return taught_by_each([raw])[0]
+
+
+def taught_by_each(raws: Sequence[bytes]) -> list[list[Digest]]:
+    wholes = list(map(unwrap_report, raws))
+    inside = list(map(_forwarded, wholes))
+    taught = []
+    for whole, forwarded in zip(parse_all(wholes), inside, strict=True):
+        found = parse_all(forwarded)
+        found[:1] = [found[0]._replace(wrapper=whole.identity) if found else whole]
+        taught.append([one for one in found if not is_review_mail(one)])
+    return taught
 
 
 def unwrap_report(raw: bytes) -> bytes:
@@ -58,6 +57,16 @@ def unwrap_report(raw: bytes) -> bytes:
     report = normalise(raw)
     part = _ORIGINAL.search(report)
     return report[part.end() :].partition(b"\n" + part[1])[0] if part else raw
+
+
+def _forwarded(raw: bytes) -> list[bytes]:
+    if not _SIGN_OF_A_MESSAGE.search(raw[:READ_LIMIT].lower()):
+        return []
+    message = read_mime(raw, verbatim=True)
+    attached = [part.content for part in message.leaves() if part.type == MESSAGE]
+    if attached and all(map(bytes.strip, attached)) and _only_forwards(message):
+        return [unwrap_report(original) for original in attached]
+    return []
 
 
 def _only_forwards(message: Part) -> bool:

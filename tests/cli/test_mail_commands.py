@@ -29,6 +29,10 @@ def test_train_classify_and_forget_on_several_cores(site):
         ("ham", 0)
     ] * 250
     assert site.held() == (200, 300)
+    site.run("train", "--ham", rows[0]["path"])
+    corrected = site.json("classify", fresh)[0]
+    assert (corrected["verdict"], corrected["rule"]) == ("ham", "you said that this message is ham")
+    site.run("forget", rows[0]["path"])
     assert "Forgot 200 lessons" in site.run("forget", spam).out
     assert site.held() == (0, 300)
     assert site.status()["users"]["default"]["missing"] == {"spam": 3}

@@ -7,6 +7,8 @@ from contextlib import closing
 import pytest
 
 from mailfilter import Filter
+from mailfilter.filter import Batch
+from mailfilter.message.parse import parse_unidentified
 from tests.support.firms import letter
 from tests.support.first_release import REREAD, ROTA, alternatives
 from tests.support.programs import PROJECT
@@ -24,6 +26,8 @@ def upgraded(request, tmp_path):
 
 
 def test_lessons_are_found_though_their_mail_is_now_read_differently(upgraded):
+    batch = Batch.unidentified(parse_unidentified(REREAD), "adaptive")
+    assert all("you said" in one.rule for one in upgraded.judge_batch(batch, "default"))
     for raw in REREAD:
         assert upgraded.judge(raw).verdict == "spam"
         assert not upgraded.teach(raw, "spam")

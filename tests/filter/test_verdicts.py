@@ -5,8 +5,9 @@ from demo.mail import make
 from mailfilter import Filter
 from mailfilter.config.load import parse_settings
 from mailfilter.config.settings import Settings
+from mailfilter.filter import Batch
 from mailfilter.filter.near_copies import is_near_copy
-from mailfilter.message.parse import parse
+from mailfilter.message.parse import parse, parse_unidentified
 from tests.support.programs import account_table
 from tests.support.rig import teach_basics
 
@@ -26,6 +27,22 @@ def test_a_near_copy_of_junked_mail_is_spam_until_its_sender_s_ham_is_kept_again
         assert filter_.judge(make("sly", 2)).rule == "a near-copy of mail that you junked"
         filter_.teach(make("sly", 3), "ham")
         assert filter_.judge(make("sly", 2)).verdict != "spam"
+
+
+@pytest.mark.parametrize("sender", ["ann@friends.example", "no address"])
+def test_the_user_s_word_holds_though_identities_are_worked_out_only_as_needed(sender):
+    slips = {"ham": make("spam", 900, From=sender), "spam": make("ham", 900, From=sender)}
+    raws = [*slips.values(), make("ham", 901, From="new@strangers.example")]
+    with Filter(Settings()) as filter_:
+        teach_basics(filter_)
+        for label, raw in slips.items():
+            filter_.teach(raw, label)
+        *parsed, (stranger, _) = parse_unidentified(raws)
+        batch = Batch.unidentified([*parsed, (stranger, pytest.fail)], "adaptive")
+        judged = filter_.judge_batch(batch, "default")
+        assert [one.verdict for one in judged] == ["ham", "spam", "ham"]
+        assert [one.rule for one in judged] == [filter_.judge(raw).rule for raw in raws]
+        assert "you said" in judged[1].rule
 
 
 def test_notes_under_one_long_footer_are_not_near_copies():

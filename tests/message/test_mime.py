@@ -12,7 +12,7 @@ from mailfilter.message.framing import frame
 from mailfilter.message.mime import MAX_STATUS_BLOCKS, read_mime
 from mailfilter.message.parameters import read_parameters
 from mailfilter.message.parse import parse
-from mailfilter.message.wrappers import originals, taught_by, unwrap_report
+from mailfilter.message.wrappers import taught_by, unwrap_report
 from tests.message.letters import HEAD, HTML, PITCH, b64, letter, multipart, nest
 
 BASE64 = "Content-Type: text/html\nContent-Transfer-Encoding: base64\n\n"
@@ -252,8 +252,7 @@ def test_a_bare_forward_teaches_what_it_holds(attachment):
 
 def test_a_forward_of_several_teaches_each():
     raw = multipart("mixed", ATTACHED, ATTACHED.replace("Offer", "Again"))
-    assert [parse(one).subject for one in originals(raw)] == ["Offer", "Again"]
-    assert len(taught_by(raw)) == 2
+    assert [one.subject for one in taught_by(raw)] == ["Offer", "Again"]
 
 
 @pytest.mark.parametrize(
@@ -269,7 +268,7 @@ def test_a_forward_of_several_teaches_each():
     ],
 )
 def test_letters_and_bounces_teach_themselves(raw):
-    assert originals(raw) == [raw]
+    assert taught_by(raw) == [parse(raw)]
 
 
 @pytest.mark.parametrize("other", ["<p>Other", f"<p>{PITCH}</p><a href=http://evil.example>"])
