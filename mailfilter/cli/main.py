@@ -1,5 +1,6 @@
 """The entry point: find the command, and turn failures into one line and a status."""
 
+import gc
 import importlib
 import logging
 import os
@@ -13,6 +14,7 @@ from mailfilter.cli.common import config_option, user_option
 from mailfilter.errors import MailfilterError
 from mailfilter.text import printable
 
+OBJECTS_PER_COLLECTION: Final = 20_000
 # By the module of mailfilter.cli that has them, in the order that the help lists them.
 COMMANDS: Final = {
     "init": "init",
@@ -72,6 +74,10 @@ def main() -> NoReturn:
     # Starting BLAS threads would add a fifth to the time of a one-message command. No model
     # multiplies large matrices.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and mail make many objects and next to no cycles, and by default the collector
+    # looks for those after every 700. A daemon's cycles may hold whole messages, so cannot wait.
+    if "run" not in sys.argv:
+        gc.set_threshold(OBJECTS_PER_COLLECTION)
     logging.basicConfig(format="mailfilter: %(message)s")
     status: object = 1
     try:

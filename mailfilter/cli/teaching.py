@@ -83,7 +83,9 @@ def train(
     with common.open_filter() as filter_:
         kind = filter_.settings.model.kind
         reading = common.Reading(files, kind, for_teaching=True)
-        _teach_cited(filter_, [(label_named(name), one) for name, one in given if one in cited])
+        # Without these, a new store is made while the first files are being read.
+        if citations := [(label_named(name), one) for name, one in given if one in cited]:
+            _teach_cited(filter_, citations)
         if files or not (unlabelled or cited):
             _teach(filter_, reading)
             reading.finish()

@@ -38,7 +38,8 @@ SNAPSHOT_BYTES_A_CHANGE: Final = 4000
 # So few can be replayed on an event loop.
 QUICK_CHANGES: Final = 20
 # Other processes wait for each transaction.
-VISITS_PER_TRANSACTION: Final = 300
+VISITS_PER_STEP: Final = 300
+SETTLING_STEPS_PER_TRANSACTION: Final = 4
 BULK_LESSONS_PER_REHEARSAL: Final = 64
 LATELY_JUNKED: Final = 50
 LATELY_SET_ASIDE: Final = 200
@@ -203,7 +204,7 @@ class Learner:
         if self._model.rehearses:
             self._loader.remember(head.position, features, bulk=bulk)
         if not bulk:
-            self._rehearse(VISITS_PER_TRANSACTION)
+            self._rehearse(VISITS_PER_STEP)
         elif next(self._bulk_lessons) % BULK_LESSONS_PER_REHEARSAL == 0:
             self._rehearse(int(BULK_LESSONS_PER_REHEARSAL * BULK_VISITS_PER_LESSON))
 
@@ -218,15 +219,17 @@ class Learner:
                 packed = features.pack() if features else None
                 ledger.remove(self._db, self._advance(1), key, self._loader.recipe, packed)
         if not bulk:
-            self._rehearse(VISITS_PER_TRANSACTION)
+            self._rehearse(VISITS_PER_STEP)
 
     def settle(self) -> None:
         """Do the rehearsal that is still owed, and store any fits that are only in memory."""
         left = self._loader.settling_visits(self._model)
         while self._model.revised or (self._model.is_unsettled and left > 0):
             with self._db.writing(durable=False), self.changing():
-                self._rehearse(VISITS_PER_TRANSACTION)
-            left -= VISITS_PER_TRANSACTION
+                for _ in range(SETTLING_STEPS_PER_TRANSACTION):
+                    self._rehearse(VISITS_PER_STEP)
+                    if (left := left - VISITS_PER_STEP) <= 0:
+                        break
         with self._changing:
             self._model.consider_settled()
             self._loader.shrink_cache()
