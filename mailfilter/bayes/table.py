@@ -75,7 +75,7 @@ class Table:
 
     def add(self, places: Places, rows: Rows, sizes: NDArray[np.intp]) -> None:
         """Each row at the next `sizes` places. A place that is repeated gets only its last."""
-        changed = rows.any(axis=0).nonzero()[0]
+        changed = np.flatnonzero(rows.any(axis=0))
         cells, chosen = self._rows.ravel(), places * self._rows.shape[1] + changed[:, None]
         cells[chosen] = cells.take(chosen, mode="wrap") + rows.T[changed].repeat(sizes, axis=1)
 

@@ -131,23 +131,25 @@ def _portions(
         for tag, item in items
         for part in (read_file(item) if isinstance(item, File) else [item])
     ]
+    skipped: list[Skipped] = []
+
+    def messages() -> Iterator[tuple[Parsed, str, str]]:
+        for group in batched(parts):
+            each = iter(read([part.raw for _, part in group if isinstance(part, Mail)]))
+            for tag, part in group:
+                if isinstance(part, Skipped):
+                    skipped.append(part)
+                elif found := next(each):
+                    yield from [(parsed, part.name, tag) for parsed in found]
+                else:
+                    skipped.append(Skipped(part.name, NEVER_LEARNED, is_error=False))
+
     portions: list[Portion[Result]] = []
-    for group in batched(parts):
-        each = iter(read([part.raw for _, part in group if isinstance(part, Mail)]))
-        messages, skipped = [], []
-        for tag, part in group:
-            if isinstance(part, Skipped):
-                skipped.append(part)
-            elif found := next(each):
-                messages += [(parsed, part.name, tag) for parsed in found]
-            else:
-                skipped.append(Skipped(part.name, NEVER_LEARNED, is_error=False))
-        portions += [Portion(None, (), (), skipped)] if skipped else []
-        # A forward may hold many messages.
-        for batch in batched(messages):
-            parsed, names, tags = zip(*batch, strict=True)
-            portions.append(Portion(use(parsed, names), names, tags, ()))
-    return portions
+    waiting = messages()
+    while batch := list(islice(waiting, BATCH_SIZE)):
+        parsed, names, tags = zip(*batch, strict=True)
+        portions.append(Portion(use(parsed, names), names, tags, ()))
+    return [Portion(None, (), (), skipped), *portions] if skipped else portions
 
 
 def _in_parallel(
