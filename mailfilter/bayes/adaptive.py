@@ -165,7 +165,7 @@ class Adaptive(CountModel):
         counts = is_own & rows["counted"][:, None]
         added, places = _row_of_each_field(counts, steps), self.table.places(features.slots)
         held = self.table.take(places)
-        held -= added.reshape(sizes.size, -1).repeat(sizes.ravel(), axis=0)
+        held -= added.reshape(sizes.size, -1).T.repeat(sizes.ravel(), axis=1).T
         others = (self.lessons - counts.sum(axis=0) / len(rows)).tolist()
         found = weigh(held, features.bounds, others, self._targets().start)
         scores = found.scores.reshape(-1, *sizes.shape).swapaxes(0, 1)
@@ -192,7 +192,7 @@ class Adaptive(CountModel):
         starts = features.bounds[:: len(FIELDS)].tolist()
         for one in is_changed.nonzero()[0].tolist():
             its_places = places[starts[one] : starts[one + 1]]
-            self.table.add(its_places, changes[one].repeat(sizes[one], axis=0))
+            self.table.add(its_places, changes[one], sizes[one])
             self.roster.steps[indexes[one]] = wanted[one].ravel()
         self.lessons = (self.lessons + new_counts.sum(axis=0) - counts.sum(axis=0)).tolist()
         rows["counted"] = counted
@@ -248,7 +248,7 @@ class Adaptive(CountModel):
         counts = count * (np.arange(len(self.labels)) == column)
         (added,) = _row_of_each_field(counts[None], steps.reshape(1, -1, len(FIELDS)))
         sizes = features.bounds[1:] - features.bounds[:-1]
-        self.table.add(self.table.places(features.slots), added.repeat(sizes, axis=0))
+        self.table.add(self.table.places(features.slots), added, sizes)
         self.lessons[column] += count
 
     def _targets(self) -> range:

@@ -20,10 +20,11 @@ from mailfilter.units import DAY
 
 if TYPE_CHECKING:
     from mailfilter.filter import Batch, Filter
-    from mailfilter.filter.file_batches import Tagged
+    from mailfilter.filter.file_batches import Portion, Tagged
     from mailfilter.message.files import Accept
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 _UNITS: Final = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 _AGO: Final = re.compile(
@@ -194,9 +195,15 @@ class Reading:
     def __iter__(self) -> Iterator[tuple["Batch", Sequence[str], Sequence[str]]]:
         """Each batch, with its messages' names and tags."""
         from mailfilter.filter.file_batches import read_batches
+
+        return self.told(read_batches(self._items, self._kind, for_teaching=self._for_teaching))
+
+    def told(
+        self, portions: Iterable["Portion[Result]"]
+    ) -> Iterator[tuple[Result, Sequence[str], Sequence[str]]]:
         from mailfilter.message.seal import NEVER_LEARNED
 
-        for portion in read_batches(self._items, self._kind, for_teaching=self._for_teaching):
+        for portion in portions:
             for skipped in portion.skipped:
                 note(
                     f"{'cannot read' if skipped.is_error else 'skipping'} {skipped.name}:"

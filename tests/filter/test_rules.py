@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mailfilter.bayes.calibration import Calibration, calibrate
 from mailfilter.config.settings import Model
 from mailfilter.filter.impersonation import Impersonation
-from mailfilter.filter.rules import Facts, SenderLists, decide
+from mailfilter.filter.rules import Facts, SenderLists, decide, may_yield_to_own_label
 from mailfilter.filter.scale import Lacking, Rate, Scale, scale_for
 from mailfilter.message.authentication import Findings
 from mailfilter.message.digest import Digest
@@ -79,6 +79,16 @@ def test_the_rules_in_their_order(score, known, verdict, rule):
     judged = decide(score, READY, facts(**known))
     assert judged.verdict == verdict
     assert rule in judged.rule if rule else judged.rule is None
+
+
+@pytest.mark.parametrize("scale", [READY, READY._replace(missing=Lacking(spam=1))])
+@pytest.mark.parametrize("label", ["ham", "spam"])
+def test_a_message_is_looked_up_whenever_a_lesson_about_it_would_tell(scale, label):
+    for score, known, *_ in RULES:
+        unknown = known | {label: known.get(label, 1), "own_label": ""}
+        judged = decide(score, scale, facts(**unknown))
+        if judged != decide(score, scale, facts(**unknown | {"own_label": label})):
+            assert may_yield_to_own_label(judged, facts(**unknown)), known
 
 
 def test_with_too_few_lessons_only_near_copies_are_junked():
