@@ -40,14 +40,13 @@ TOO_FEW_HAM: Final = 21
 HIGHEST_HAM: Final = 2
 HIGHEST_HAM_SHARE: Final = 0.004
 SHORT_BY_TENFOLD: Final = 0.2
-# They could be slips, so they raise it by at most this much for each tenfold.
+# They could be slips, so they raise it by at most this much for each tenfold, and to this in all.
 MOST_BY_TENFOLD: Final = 0.8
-# Ham that scores this is left out of those as a likely slip. Each such lesson beyond the first few
-# suggests another slip below it.
-LIKELY_SLIP: Final = 0.55
+MOST_BY_HIGHEST: Final = 0.6
+# Ham is odd if it is set aside, or scores this and more than a quarter of spam does. All odd ham
+# counts as one that scores just that, and each past the first few suggests a slip among the rest.
+ODD_HAM: Final = 0.55
 FEW_ODD_HAM: Final = 2
-# For each ham lesson that is set aside as a slip, this many of the highest may be slips too.
-UNNOTICED_SLIPS: Final = 2
 # Where spam lessons are set aside, other slips have gone unnoticed and taught wanted mail as spam.
 # The threshold rises by this many times their share, up to a limit.
 FOR_SLIPS: Final = 1.5
@@ -138,18 +137,21 @@ def scale_for(model: Model, held: Mapping[str, int], lessons: Calibration, guard
         # The kinds that stand out are mostly firms' mail, which is guarded if half of all ham is.
         exposure = max(1 - 2 * guarded / held["ham"], 0)
         tenfolds = math.log10(ENOUGH_HAM / len(ham))
-        above = _highest(ham, held["ham"] - len(ham)) + SHORT_BY_TENFOLD * tenfolds
-        threshold += exposure * min(max(above - threshold, 0), MOST_BY_TENFOLD * tenfolds)
+        above = _highest(ham, spam, held["ham"] - len(ham)) + SHORT_BY_TENFOLD * tenfolds
+        wanted = min(above, MOST_BY_HIGHEST, threshold + MOST_BY_TENFOLD * tenfolds)
+        threshold += exposure * max(wanted - threshold, 0)
     threshold += min(FOR_SLIPS * (1 - len(spam) / held["spam"]), MOST_FOR_SLIPS)
     return Scale(threshold + CAUTION[model.caution], even, _SLOPE, missing)
 
 
-def _highest(ham: Floats, set_aside: int) -> float:
-    likely = len(ham) - int(ham.searchsorted(LIKELY_SLIP))
-    slips = likely + max(likely - FEW_ODD_HAM, 0) + UNNOTICED_SLIPS * set_aside
-    believed = ham[: max(len(ham) - slips, len(ham) // 2 + 1)]
-    highest = believed[-HIGHEST_HAM - int(HIGHEST_HAM_SHARE * len(ham)) :]
-    return float(highest.mean())
+def _highest(ham: Floats, spam: Floats, set_aside: int) -> float:
+    odd_score = max(ODD_HAM, float(spam[len(spam) // 4]))
+    usual = int(ham.searchsorted(odd_score))
+    odd = len(ham) - usual + set_aside
+    believed = ham[: max(usual - max(odd - FEW_ODD_HAM, 0), len(ham) // 2 + 1)]
+    count = HIGHEST_HAM + int(HIGHEST_HAM_SHARE * len(ham))
+    highest = [*believed[-count:].tolist(), *[odd_score] * (odd > 0)][-count:]
+    return float(sum(highest) / len(highest))
 
 
 def _rare_score(ham: Floats, believable: float, gap: float) -> float:
