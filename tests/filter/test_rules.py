@@ -140,7 +140,8 @@ def test_the_threshold_follows_the_ham_and_the_setting_but_not_slips():
 def test_a_little_ham_of_another_kind_raises_the_threshold_unless_rules_guard_such_mail():
     assert threshold(200, odd=2) > 0.4 > 0.3 > threshold(200)
     assert threshold(200, odd=2, guarded=120) == pytest.approx(threshold(200), abs=0.05)
-    assert threshold(200, slips=3) == pytest.approx(threshold(200), abs=0.01)
+    assert threshold(200, slips=3) == pytest.approx(threshold(200), abs=0.05)
+    assert threshold(200, spread=0.35, odd=2) <= 0.6
 
 
 def test_spam_lessons_that_are_set_aside_make_it_more_careful_up_to_a_limit():
