@@ -77,9 +77,16 @@ def test_the_api_s_examples_run(tmp_path, monkeypatch):
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in (PROJECT / "README.md", *DOCS.glob("*.md")):
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
+    for page in (*PROJECT.glob("*.md"), *DOCS.glob("*.md")):
+        for path, anchor in re.findall(
+            r'(?:\]\(|src=")(?!https?:)([^)#"]*)#?([^)"]*)', page.read_text()
+        ):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+                anchors = {re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings}
+                assert anchor in anchors, (page, path, anchor)
 
 
 def test_version_and_completion(monkeypatch):
