@@ -25,7 +25,8 @@ from mailfilter.errors import StoreError
 from mailfilter.filter.batch import batched
 from mailfilter.filter.loader import BULK_VISITS_PER_LESSON, Loaded, Loader
 from mailfilter.filter.near_copies import Examples
-from mailfilter.filter.scale import ENOUGH_HAM, Scale, scale_for
+from mailfilter.filter.scale import Scale, scale_for
+from mailfilter.filter.threshold import ENOUGH_HAM
 from mailfilter.store import ledger, senders, snapshot
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Head, Row, Source, Task
