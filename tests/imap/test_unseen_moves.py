@@ -14,6 +14,7 @@ from mailfilter.message.folders import Role
 from mailfilter.units import DAY
 from tests.support.doubtful import doubtful, write_to_doubtful_sender
 from tests.support.mail_server import deliver
+from tests.support.person import SEEN
 from tests.support.rig import Rig
 
 RESCUED = ("ham", "user")
@@ -90,6 +91,48 @@ def test_tagged_mail_that_nothing_files_is_no_rescue_when_the_user_junks_and_emp
     assert rig.lesson(rig.deliver(tagged)) is None
 
 
+def test_nor_is_it_when_we_never_saw_what_was_junked_and_emptied(rig):
+    rig.stop()
+    for raw in (junked := make("spam", 100), tagged := make("spam", 101)):
+        rig.filter.screen(raw, ["default"], "pipe")
+        rig.receive(raw)
+    rig.drag(junked, "INBOX", "Junk")
+    rig.delete(junked, "Junk")
+    assert rig.sync().lesson(tagged) is None
+
+
+def test_purging_the_junk_that_we_have_seen_spares_no_spam(rig):
+    rig.deliver(make("spam", 100))
+    rig.deliver(make("spam", 101), "Junk")
+    rig.stop()
+    rig.drag_all("Junk", "Trash")
+    spam = rig.receive(make("spam", 102))
+    assert (rig.sync().places(spam), rig.users_lessons()) == (["Junk"], 0)
+
+
+def test_a_server_that_skips_uids_spares_no_spam_and_shows_no_rescue(bare_dovecot, tmp_path):
+    def file_after_a_gap(raw, **options):
+        rig.delete(rig.receive(make("sly", 1), "Junk"), "Junk")
+        rig.receive(raw, "Junk", **options)
+
+    with Rig(bare_dovecot, tmp_path) as rig:
+        for number in range(40):
+            rig.receive(make("ham", number), flags=[SEEN], days_old=10)
+            file_after_a_gap(make("spam", number), days_old=10)
+        rig.sync().stop()
+        file_after_a_gap(make("spam", 100))
+        file_after_a_gap(make("spam", 101))
+        rig.filter.screen(tagged := make("spam", 102), ["default"], "pipe")
+        spam = [rig.receive(tagged), rig.receive(make("spam", 103))]
+        rig.sync()
+        assert ([rig.places(raw) for raw in spam], rig.users_lessons()) == ([["Junk"]] * 2, 0)
+
+        wanted = rig.receive(make("loud", 1), "Junk", days_old=HOUR)
+        rig.receive(make("ham", 100))
+        rig.drag(wanted, "Junk", "INBOX")
+        assert rig.sync().places(wanted) == ["INBOX"]
+
+
 def test_the_gap_of_our_own_move_that_is_taken_back_at_once_spares_no_spam(rig):
     wanted = rig.receive(make("loud", 1))
     rig.scanner.look()
@@ -152,6 +195,19 @@ def test_what_gaps_and_signs_show(signs, gaps, returned, rescued, doubted):
     by_role = Counter({Role(role): count for role, count in gaps.items()})
     found = unseen_moves.findings(dict(enumerate(signs)), by_role, returned)
     assert found[:2] == (set(rescued), set(doubted))
+
+
+@pytest.mark.parametrize(
+    ("uids", "skips"),
+    [
+        (range(1, 30, 3), True),
+        (range(1, 27, 3), False),
+        ([uid for uid in range(1, 60) if uid % 4], False),
+        ([*range(1, 900, 3), *range(900, 950)], False),
+    ],
+)
+def test_only_many_scattered_uids_show_that_a_server_skips(uids, skips):
+    assert unseen_moves.skips_uids(uids) is skips
 
 
 def test_a_save_date_clears_only_mail_that_has_waited_unless_we_are_watching():

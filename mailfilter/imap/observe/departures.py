@@ -101,6 +101,8 @@ class Departures:
             return Findings()
         others = [other for other in mailbox.folders if other != name]
         gaps = self._by_role([other for other in others if mailbox.folders[other].role in HOLDING])
+        if gaps.total() and unseen_moves.skips_uids(self._known_uids(mailbox.junk_folder)):
+            return Findings(doubted={uid for uid, one in signs.items() if one.seems_moved})
         # New mail must not wait for all the folders, unless there is a reason to ask.
         if any(
             one.overtaken or (gaps[Role.JUNK] and (one.tagged or one.saved_late))
@@ -108,10 +110,14 @@ class Departures:
         ):
             gaps = self._by_role(others)
             if any(one.tagged and not one.seems_moved for one in signs.values()):
-                # The user may have junked known mail, and then emptied Junk.
-                uids = [uid for uid, _, _ in self._records.copies_in(INBOX)]
-                gaps[Role.INBOX] += list(mailbox.open(INBOX).marks(uids).values()).count(None)
+                # The user may have junked other mail, seen or unseen, and then emptied Junk.
+                marks = mailbox.open(INBOX).marks(self._known_uids(INBOX))
+                gaps[Role.INBOX] += list(marks.values()).count(None)
+                gaps += self._by_role([name])
         return unseen_moves.findings(signs, gaps, returned)
+
+    def _known_uids(self, name: str) -> list[int]:
+        return [uid for uid, _, _ in self._records.copies_in(name)]
 
     def _by_role(self, names: Sequence[str]) -> Counter[Role]:
         by_role = Counter[Role]()

@@ -7,7 +7,7 @@ also needs a sign on the message itself.
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Final, NamedTuple
 
 from mailfilter.imap.plan.bursts import MANY_AT_ONCE
@@ -21,6 +21,9 @@ OVERTAKING_SECONDS: Final = 5.0
 # A move in the very second of delivery leaves no sign. After a time away that is worth allowing
 # for, but only where the doubt spares a few messages and not all that came in a long absence.
 CAUTION_SECONDS: Final = 600.0
+# Junk's newest UIDs show how the server numbers mail. A few may be apart by chance.
+UIDS_TO_COMPARE: Final = 50
+FEWEST_TO_COMPARE: Final = 10
 
 
 class Signs(NamedTuple):
@@ -53,6 +56,13 @@ def may_have_left_a_gap(known: Tracked, folder: str, junk: str) -> bool:
     """Of known mail that arrives: it was on its way to Junk, or has been away from this folder."""
     left_junk_unseen = known.role is Role.JUNK and not known.copies
     return known.awaited == junk or left_junk_unseen or known.folder == folder
+
+
+def skips_uids(in_junk: Collection[int]) -> bool:
+    """IMAP lets a server skip UIDs, as with one counter for all folders. Then gaps show nothing."""
+    newest = sorted(in_junk)[-UIDS_TO_COMPARE:]
+    apart = sum(later - earlier > 1 for earlier, later in pairwise(newest))
+    return len(newest) >= FEWEST_TO_COMPARE and 2 * apart > len(newest)
 
 
 def signs_on(
