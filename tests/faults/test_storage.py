@@ -156,7 +156,7 @@ def test_train_beside_a_busy_daemon_disturbs_neither(proxied, scale):
     assert "untagged" not in proxied.log
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_every_released_format_opens_whole(site, version):
     """Each fixture was written by its release, and must never be written again."""
     site.state.mkdir()
@@ -183,3 +183,4 @@ def test_every_released_format_opens_whole(site, version):
         assert filter_.judge(make("spam", 500, From="pen@pal.example")).verdict != "spam"
         assert filter_.forget(make("loud", 1))
         assert filter_._db.value("SELECT count(*) FROM tracked") == 68
+        assert filter_._db.run("SELECT * FROM gaps") == [("home", "Junk", 1)] * (version >= 3)
