@@ -11,7 +11,7 @@ ENDORSED: Final = 2
 """Answered or flagged."""
 DELETED: Final = 8
 DORMANT: Final = 16
-"""Old mail in a `HOLDING` folder, too much to sweep. It is checked when a twin turns up."""
+"""Old mail in a `HOLDING` folder, too much to sweep. It is checked when another copy turns up."""
 
 INBOX: Final = "INBOX"
 HOLDING: Final = (Role.JUNK, Role.UNSURE)
@@ -73,10 +73,12 @@ class Evidence(IntEnum):
     DISCARDED = 4
     """Deleted from Junk or the unsure folder."""
     ANSWERED = 5
-    """Or flagged."""
+    """Answered or flagged."""
 
 
 class Tracked(NamedTuple):
+    """One message, with all its copies in the account."""
+
     identity: str
     folder: str
     """Where it was last known to belong. Leaving Junk for Trash does not change that.
@@ -102,16 +104,25 @@ class Tracked(NamedTuple):
     moved: float = 0
     """When we moved or tagged it, while that still stands."""
     inbox_uid: int = 0
-    """Its last one, which may still be there, flagged \\Deleted."""
+    """Its last UID in the inbox, where that copy may still be, flagged \\Deleted."""
     filed_in: str = ""
     """The Junk folder that the server delivered it to, until the user moves it."""
     tidied: bool = False
     """The evidence came with that of many other messages."""
     read_alone: bool = False
+    """It was read by itself, which still counts if it is later archived with many others."""
     copies: tuple[Copy, ...] = ()
 
     def has_copy_in(self, folder: str) -> bool:
         return any(copy.folder == folder for copy in self.copies)
+
+    def with_copy(self, copy: Copy) -> "Tracked":
+        others = (other for other in self.copies if other[:2] != copy[:2])
+        inbox_uid = copy.uid if copy.folder == INBOX else self.inbox_uid
+        return self._replace(copies=(*others, copy), inbox_uid=inbox_uid)
+
+    def without_intents(self) -> "Tracked":
+        return self._replace(copies=tuple(Copy(*copy[:3]) for copy in self.copies))
 
 
 class Burst(NamedTuple):
@@ -121,7 +132,7 @@ class Burst(NamedTuple):
     last: float
     """When we had dealt with the latest of it."""
     size: int = 0
-    """With the mail that was gone again before we could read it."""
+    """How many, with those that were gone again before we could read them."""
     seen: int = 0
     strangers: int = 0
     """Of those seen, how many we had never seen elsewhere."""

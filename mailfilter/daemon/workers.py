@@ -18,7 +18,7 @@ from mailfilter.filter import Filter
 
 if TYPE_CHECKING:
     from mailfilter.imap.pool.dispatcher import Pool
-    from mailfilter.imap.watcher import Keeper
+    from mailfilter.imap.watcher import BaseWatcher, Watcher
 
 # Well beyond every timeout that a healthy worker can be waiting out.
 HUNG_SECONDS: Final = 300.0
@@ -54,7 +54,7 @@ class Workers:
         self._listening: dict[str, _Listening] = {}
         self._running: dict[str, Worker] = {}
         """All but the listeners."""
-        self._watchers: list[Keeper] = []
+        self._watchers: list[Watcher] = []
         self.pool: Pool | None = None
         self._health: HealthThread | None = None
         try:
@@ -70,7 +70,7 @@ class Workers:
         return self._filter.settings
 
     @property
-    def watchers(self) -> list["Keeper"]:
+    def watchers(self) -> list["BaseWatcher"]:
         """One for each account, those of the server's users included."""
         return [*self._watchers, *(self.pool.visitors if self.pool else ())]
 
@@ -81,7 +81,7 @@ class Workers:
         except MailfilterError:
             self._listen(self.settings)
             raise
-        # They start afresh even under the same settings, which tries a mended password at once.
+        # The other workers restart even under the same settings, to try a mended password at once.
         _stop(self._running.values())
         self._running, self._watchers, self.pool, self._health = {}, [], None, None
         if settings != self.settings:
@@ -170,11 +170,10 @@ class Workers:
         if self.settings.account:
             from mailfilter.imap.watcher import Watcher
 
-            watchers = [
+            self._watchers = [
                 Watcher(self._filter, one, self._on_change) for one in self.settings.account
             ]
-            self._watchers = [*watchers]
-            workers |= {f"account {watcher.account.name}": watcher for watcher in watchers}
+            workers |= {f"account {watcher.account.name}": watcher for watcher in self._watchers}
         if self.settings.server:
             from mailfilter.imap.pool.dispatcher import Pool
 

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from mailfilter.config.settings import DEFAULT_USER, Settings
 from mailfilter.errors import InputError
-from mailfilter.evaluation.replay import ACCOUNT, Example, Result
+from mailfilter.evaluation.replay import ACCOUNT, Example, Result, inferred_lesson
 from mailfilter.filter import Filter, Lesson, Source
 from mailfilter.filter.batch import batched
-from mailfilter.filter.kept import Fate, Past, lesson_from
+from mailfilter.filter.kept import Fate
 
 MESSAGES_A_DAY: Final = 25
 
@@ -50,25 +50,16 @@ def live(
         seeds = ((batch, [Lesson(label, Source.SEED)]) for label, batch in held)
         filter_.teach_many(seeds, DEFAULT_USER)
         for day in batched(coming, MESSAGES_A_DAY):
-            junked = []
+            wrong, right = list[Example](), list[Example]()
             for label, batch in day:
                 (judged,) = store.judge_batch(batch)
-                junked.append(judged.verdict == "spam")
+                is_right = (judged.verdict == "spam") == (label == "spam")
+                (right if is_right else wrong).append((label, batch))
                 yield Result(label, judged.score, judged.verdict, judged.probability)
-            was_right = [
-                (label == "spam") == it for (label, _), it in zip(day, junked, strict=True)
-            ]
             # Drags teach at once, and what merely stays where it is teaches afterwards.
-            for (label, batch), is_right in sorted(
-                zip(day, was_right, strict=True), key=_was_right
-            ):
-                lesson: Lesson | None = Lesson(label, rescue=label == "ham")
-                if is_right:
-                    fate = Fate.LEFT_IN_JUNK if label == "spam" else Fate.ENDORSED
-                    lesson = lesson_from(fate, store.past(batch.digests[0].identity) or Past())
-                if lesson:
+            for label, batch in wrong:
+                filter_.teach_batch(batch, [Lesson(label, rescue=label == "ham")], DEFAULT_USER)
+            for label, batch in right:
+                fate = Fate.LEFT_IN_JUNK if label == "spam" else Fate.ENDORSED
+                if lesson := inferred_lesson(store, batch, fate):
                     filter_.teach_batch(batch, [lesson], DEFAULT_USER)
-
-
-def _was_right(pair: tuple[Example, bool]) -> bool:
-    return pair[1]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from mailfilter.config.settings import DEFAULT_USER, Account, Settings
 from mailfilter.errors import InputError
-from mailfilter.filter import Batch, Filter, Lesson, Source
+from mailfilter.filter import AccountStore, Batch, Filter, Lesson, Source
 from mailfilter.filter.kept import Fate, Past, lesson_from
 
 Feedback = Literal["all", "corrections", "kept", "none"]
@@ -54,12 +54,8 @@ def read_index(corpus: Path) -> list[tuple[str, Path]]:
     for number, line in enumerate(lines, 1):
         match line.split(maxsplit=1):
             case [label, path]:
-                entries.append(
-                    (
-                        label.lower() if label.lower() in ("spam", "ham") else label,
-                        corpus / path.strip(),
-                    )
-                )
+                label = label.lower() if label.lower() in ("spam", "ham") else label
+                entries.append((label, corpus / path.strip()))
             case [_]:
                 raise InputError(
                     f"{index}, line {number}: expected a label and a path, such as `ham data/1`"
@@ -76,13 +72,8 @@ def replay(
     with Filter(replace(settings, state_dir=None)) as filter_:
         store = filter_.account_store(ACCOUNT)
         for number, (label, batch) in enumerate(examples):
-            believed = (
-                label
-                if chance.random() >= user.wrong_labels
-                else "ham"
-                if label == "spam"
-                else "spam"
-            )
+            opposite = "ham" if label == "spam" else "spam"
+            believed = opposite if chance.random() < user.wrong_labels else label
             if number < user.seeded:
                 filter_.teach_batch(batch, [Lesson(believed, Source.SEED)], DEFAULT_USER)
                 continue
@@ -92,7 +83,7 @@ def replay(
             if len(pending) > user.delay:
                 due, lesson = pending.popleft()
                 if isinstance(lesson, Fate):
-                    lesson = lesson_from(lesson, store.past(due.digests[0].identity) or Past())
+                    lesson = inferred_lesson(store, due, lesson)
                 if lesson:
                     filter_.teach_batch(due, [lesson], DEFAULT_USER)
 
@@ -109,6 +100,12 @@ def replay_categories(
                 yield Result(label, probability, category, probability)
             if number < user.seeded or user.feedback != "none":
                 filter_.teach_batch(batch, [Lesson(label, is_category=True)], DEFAULT_USER)
+
+
+def inferred_lesson(store: AccountStore, message: Batch, fate: Fate) -> Lesson | None:
+    """What the daemon would learn from a message that the user does not correct."""
+    identity = message.digests[0].identity
+    return lesson_from(fate, store.pasts([identity]).get(identity, Past()))
 
 
 def _reaction(

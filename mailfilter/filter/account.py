@@ -42,7 +42,7 @@ class AccountStore:
         return self._models.as_known(digests, self._user)
 
     def judge(self, digests: Sequence[Digest]) -> list[Judgement]:
-        """And put the verdicts in history, but for those that it has from the mail's delivery."""
+        """The verdicts go into history, unless it has the same from the mail's delivery."""
         return [one for group in batched(digests) for one in self.judge_batch(self._batch(group))]
 
     def judge_batch(self, batch: Batch) -> list[Judgement]:
@@ -60,14 +60,14 @@ class AccountStore:
         return judgements
 
     def teach(self, lessons: Sequence[tuple[Digest, Lesson]], *, bulk: bool = False) -> None:
-        """After `bulk`, call `settle` outside the unit of work."""
+        """After `bulk`, call `rehearse` outside the unit of work."""
         self._recorder.flush()
         for group in batched(lessons):
             digests, taught = zip(*group, strict=True)
             teaching.teach(self._models, self._batch(digests), taught, self._user, self._via, bulk)
 
     def take_back_moves(self, identities: Collection[str], since: float) -> None:
-        """Undo what their junking and rescue taught since then. Call `settle` after it."""
+        """Undo what their junking and rescue taught since then. Call `rehearse` after it."""
         ids = self.message_ids(identities).values()
         moves = Selection(sources=[Source.USER], messages=ids, since=since)
         take_back(
@@ -79,7 +79,8 @@ class AccountStore:
             only=lambda row: row.label == "spam" or row.rescue,
         )
 
-    def settle(self) -> None:
+    def rehearse(self) -> None:
+        """Refit the model to all its lessons, after many have changed."""
         self._models.settle(self._user)
 
     def keep_excerpts(self, digests: Sequence[Digest]) -> None:
@@ -103,7 +104,7 @@ class AccountStore:
         history.set_aside(self._db, self.message_ids(identities).values(), why)
 
     def judged_spam(self, identities: Collection[str]) -> set[str]:
-        """By any front end."""
+        """Those of these messages whose last verdict, by any front end, was spam."""
         self._recorder.flush()
         return {
             identity
@@ -123,11 +124,8 @@ class AccountStore:
         message = self.message_ids([identity]).get(identity)
         return messages.digest_of(self._db, message) if message else None
 
-    def past(self, identity: str) -> Past | None:
-        """None when the message's excerpt is not held."""
-        return self.pasts([identity]).get(identity)
-
     def pasts(self, identities: Collection[str]) -> dict[str, Past]:
+        """By identity, for the messages whose excerpts are still held."""
         models, user, found = self._models, self._user, {}
         ham_lessons = models.of(user).held()["ham"]
         for group in batched(list(self.message_ids(identities).items())):

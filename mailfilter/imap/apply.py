@@ -1,7 +1,7 @@
 """Carry out plans: in the store first, and only then on the server."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Final, NamedTuple
 
@@ -13,7 +13,7 @@ from mailfilter.filter.batch import batched
 from mailfilter.imap import bulk_moves
 from mailfilter.imap.plan import intents
 from mailfilter.imap.plan.changes import Fetched, Moment, Plan
-from mailfilter.imap.plan.unseen_moves import Findings
+from mailfilter.imap.plan.unseen_moves import UnseenMoves
 from mailfilter.imap.refusals import is_refusal
 from mailfilter.imap.session import JUNK_KEYWORD, Session
 from mailfilter.message.digest import Digest
@@ -25,7 +25,7 @@ UIDS_PER_COMMAND: Final = 500
 # So many at once are rehearsed together afterwards, which takes far less than one by one.
 BULK_LESSONS: Final = 50
 
-_LABELS: Final = {Role.JUNK: "spam", Role.UNSURE: "unsure"}
+_LABEL_OF_A_MOVE_TO: Final = {Role.JUNK: "spam", Role.UNSURE: "unsure"}
 
 log: Final = logging.getLogger(__name__)
 
@@ -40,14 +40,14 @@ class Arrivals(NamedTuple):
     missed: int = 0
     """How many were gone before they could be read."""
     may_bring_back: bool = False
-    unseen: Findings = Findings()
+    unseen: UnseenMoves = UnseenMoves()
 
 
 class Applier:
     def __init__(self, store: AccountStore, account: Account) -> None:
         self._store, self._account = store, account
         self.trouble = ""
-        """Why the last intent could not be run, until one can."""
+        """Why the server refused our last move or tag. Empty once one has worked."""
         self._rehearsal_owed = False
 
     def commit(
@@ -91,9 +91,9 @@ class Applier:
         return tracked
 
     def rehearse(self) -> None:
-        """After a unit of work that may have changed many lessons, before anything is judged."""
+        """Refit the model if a unit of work changed many lessons. Call it before judging more."""
         if self._rehearsal_owed:
-            self._store.settle()
+            self._store.rehearse()
             self._rehearsal_owed = False
 
     def carry_out(self, tracked: Iterable[Tracked], open_folder: Callable[[str], Session]) -> int:
@@ -102,15 +102,13 @@ class Applier:
         for message in tracked:
             for copy in message.copies:
                 if copy.intent not in (Intent.NONE, Intent.MOVE_NEXT):
-                    groups[copy.folder, copy.intent, copy.target].append(
-                        (copy.uid, message.identity)
-                    )
+                    key = copy.folder, copy.intent, copy.target
+                    groups[key].append((copy.uid, message.identity))
         done = 0
         for (folder, intent, target), copies in groups.items():
             for group in batched(copies, UIDS_PER_COMMAND):
-                succeeded = self._run(
-                    open_folder(folder), intent, target, [uid for uid, _ in group]
-                )
+                uids = [uid for uid, _ in group]
+                succeeded = self._run(open_folder(folder), intent, target, uids)
                 with self._store.unit_of_work(durable=False):
                     self._finish(folder, intent, group, succeeded=succeeded)
                 done += len(group) * succeeded
@@ -189,24 +187,18 @@ class Applier:
                 )
             else:
                 moved = self._store.clock() if intent is Intent.TAG else 0
-                known[identity] = intents.with_intent(message, folder, uid, Intent.NONE)._replace(
-                    moved=moved
-                )
+                message = message._replace(moved=moved)
+                known[identity] = intents.with_intent(message, folder, uid, Intent.NONE)
         if succeeded and intent is Intent.TAG:
             self._record_moves([(message, JUNK_KEYWORD) for message in known.values()])
         self._store.mailbox.save(list(known.values()))
 
     def _record_moves(self, moves: Sequence[tuple[Tracked, str]]) -> None:
-        self._store.record_moves(
-            {
-                message.identity: (
-                    "spam" if to == JUNK_KEYWORD else _LABELS.get(message.role, "ham"),
-                    to,
-                )
-                for message, to in moves
-            }
-        )
-        for target in {target for _, target in moves}:
-            count = sum(target == other for _, other in moves)
+        labelled = {}
+        for message, target in moves:
+            role = Role.JUNK if target == JUNK_KEYWORD else message.role
+            labelled[message.identity] = (_LABEL_OF_A_MOVE_TO.get(role, "ham"), target)
+        self._store.record_moves(labelled)
+        for target, count in Counter(target for _, target in moves).items():
             verb = "tagged" if target == JUNK_KEYWORD else "moved"
             log.info("%s: %s %d: %s", self._account.name, verb, count, printable(target))

@@ -1,7 +1,7 @@
 """Remember what went into Junk together, and take back what a slip or an upload has taught.
 
-All of it is inside a unit of work. Taking back comes before the plans' lessons, and returns the
-messages whose lessons are to be left out.
+Call these inside a unit of work. Taking back comes before the plans' lessons are taught, and
+returns the messages whose lessons are to be left out.
 """
 
 import logging

@@ -14,7 +14,7 @@ from mailfilter.imap.observe.download import MESSAGES_PER_FETCH, Downloader
 from mailfilter.imap.observe.sample import interleaved, sample, seed_labels
 from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.plan.roles import Layout, lay_out
-from mailfilter.imap.refusals import describe_failure, is_hang_up, is_throttling
+from mailfilter.imap.refusals import describe_failure, stops_everything
 from mailfilter.imap.session import Session
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
@@ -36,51 +36,41 @@ def recent_mail(session: Session, layout: Layout, account: Account) -> list[tupl
     found, is_own = {}, SenderLists(own=account.addresses).is_own
     for folder, role in sorted(layout.roles.items(), key=lambda item: item[1] is Role.JUNK):
         if role not in (Role.TRASH, Role.SENT):
-            for mail in _what_comes(session, downloader, folder, layout):
+            for mail in _sampled(session, downloader, folder, layout):
                 for label in seed_labels(folder, mail, layout, is_own)[:1]:
                     found[mail.digest.identity] = (mail.date, label, mail.digest)
     return interleaved(list(found.values()))
 
 
-def _what_comes(
+def _sampled(
     session: Session, downloader: Downloader, folder: str, layout: Layout
 ) -> Iterator[Fetched]:
     """This is only a preview, so a folder or a message that fails is left for the daemon."""
     uids: list[int] = []
-    with _passing_refusal():
+    with _skipping_failure():
         session.select(folder)
         uids = sample(session, layout.roles[folder], layout, 2**32, time.time()).uids
     for group in batched(uids, MESSAGES_PER_FETCH):
-        with _passing_refusal():
+        with _skipping_failure():
             yield from downloader.download(session, group)
 
 
 @contextmanager
-def _passing_refusal() -> Iterator[None]:
+def _skipping_failure() -> Iterator[None]:
     try:
         yield
     except IMAPClientError as error:
-        if is_hang_up(error) or is_throttling(error):
+        if stops_everything(error):
             raise
 
 
 def describe(layout: Layout) -> list[str]:
     lines = []
-    for role in (
-        Role.JUNK,
-        Role.TRASH,
-        Role.SENT,
-        Role.ARCHIVE,
-        Role.ALL,
-        Role.SORTED,
-        Role.UNSURE,
-        Role.ORDINARY,
-    ):
+    special = (Role.JUNK, Role.TRASH, Role.SENT, Role.ARCHIVE, Role.ALL, Role.SORTED, Role.UNSURE)
+    for role in (*special, Role.ORDINARY):
         if names := [name for name, other in layout.roles.items() if other is role]:
             more = f" and {len(names) - 6} more" if len(names) > 6 else ""
-            lines.append(
-                f"{'other' if role is Role.ORDINARY else role}: {', '.join(names[:6])}{more}"
-            )
+            lines.append(f"{role if role in special else 'other'}: {', '.join(names[:6])}{more}")
         elif role is Role.JUNK:
             lines.append("junk: none yet, so the daemon will make one")
     return lines

@@ -20,8 +20,8 @@ from mailfilter.imap.refusals import (
     LoginRefused,
     ServerBusy,
     blames_credentials,
+    ignoring_refusal,
     is_busy,
-    is_refusal,
 )
 from mailfilter.text import printable
 
@@ -31,7 +31,7 @@ class Unreachable(ServerError):
 
 
 def logged_in(account: Account, secret: str, timeout: float) -> Any:
-    """An IMAPClient."""
+    """Returns an IMAPClient, a class that has no type annotations."""
     try:
         client = _connect(account, timeout)
     except (OSError, IMAPClientError) as error:
@@ -70,25 +70,21 @@ def _connect(account: Account, timeout: float) -> Any:
 
 
 def _log_in(client: Any, account: Account, secret: str) -> None:
+    offers = client.has_capability
     try:
         if account.master_user:
             # RFC 4616's way to act for another user, which needs no separator set on the server.
             client.plain_login(account.master_user, secret, account.username)
         elif not account.oauth2_token_command:
-            plain = not (account.username + secret).isascii() or client.has_capability(
-                "LOGINDISABLED"
-            )
+            plain = not (account.username + secret).isascii() or offers("LOGINDISABLED")
             (client.plain_login if plain else client.login)(account.username, secret)
-        elif client.has_capability("AUTH=OAUTHBEARER") and not client.has_capability(
-            "AUTH=XOAUTH2"
-        ):
+        elif offers("AUTH=OAUTHBEARER") and not offers("AUTH=XOAUTH2"):
             client.oauthbearer_login(account.username, secret)
         else:
             client.oauth2_login(account.username, secret)
     except LoginError as error:
-        reply = printable(str(error).replace(secret, "***").removeprefix("b'").removesuffix("'"))[
-            :200
-        ]
+        said = str(error).replace(secret, "***").removeprefix("b'").removesuffix("'")
+        reply = printable(said)[:200]
         if isinstance(error.__context__, IMAPClientAbortError) or not blames_credentials(error):
             raise (ServerBusy if is_busy(error) else ServerError)(
                 f"{account.host} could not log {account.username} in just now: {reply}"
@@ -104,22 +100,17 @@ def _advice(account: Account) -> str:
             f"{account.master_user} for {account.username}: check master_user and its password,"
             " and that the user exists"
         )
-    what = (
-        "token"
-        if account.oauth2_token_command
-        else "password (many providers need an app password)"
-    )
-    return f"{account.username}: check the username and {what}"
+    advice = f"{account.username}: check the username and"
+    if account.oauth2_token_command:
+        return f"{advice} token"
+    return f"{advice} password (many providers need an app password)"
 
 
 def _introduce(client: Any) -> None:
     """NetEase opens no folder for a client that has not said what it is (RFC 2971)."""
-    try:
+    with ignoring_refusal():
         if client.has_capability("ID"):
             client.id_({"name": "mailfilter", "version": __version__})
-    except IMAPClientError as error:
-        if not is_refusal(error):
-            raise
 
 
 def _cannot_connect(account: Account, error: Exception) -> ServerError:

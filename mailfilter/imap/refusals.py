@@ -5,6 +5,8 @@ a message or folder is beyond reach for good: only its failing while others succ
 """
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Final
 
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
@@ -58,13 +60,28 @@ def is_hang_up(error: Exception) -> bool:
     return isinstance(error, IMAPClientAbortError | OSError)
 
 
+def stops_everything(error: Exception) -> bool:
+    """No other folder or message would fare better, so nothing may be skipped for it."""
+    return is_hang_up(error) or is_throttling(error)
+
+
 def is_refusal(error: Exception) -> bool:
     """The server turned down this one command, the connection is fine, and others may be sent."""
     return isinstance(error, IMAPClientError) and not is_hang_up(error) and not is_busy(error)
 
 
+@contextmanager
+def ignoring_refusal() -> Iterator[None]:
+    """For a command that we can do without."""
+    try:
+        yield
+    except IMAPClientError as error:
+        if not is_refusal(error):
+            raise
+
+
 def blames_credentials(error: Exception) -> bool:
-    """Of a refused login. A bare NO is how most servers answer a wrong password."""
+    """Whether a login failed for its password. Most servers say so with a bare NO."""
     return not is_busy(error) or bool(_BAD_CREDENTIALS.search(str(error)))
 
 
@@ -75,7 +92,7 @@ def suggested_wait(error: Exception) -> float:
 
 
 def describe_failure(error: Exception, host: str) -> str:
-    """For an IMAPClientError or an OSError."""
+    """One line for the user, from an IMAPClientError or an OSError."""
     if isinstance(error, TimeoutError):
         return f"{host} stopped answering"
     if isinstance(error, IMAPClientError) and is_busy(error):

@@ -15,7 +15,7 @@ from imapclient.exceptions import IMAPClientError
 from mailfilter.config.settings import Account
 from mailfilter.errors import ServerError
 from mailfilter.filter import Filter
-from mailfilter.imap.refusals import is_refusal
+from mailfilter.imap.refusals import ignoring_refusal, is_refusal
 from mailfilter.imap.session import Session
 from mailfilter.review.choice import Figures, Section, choose
 from mailfilter.text import printable
@@ -48,7 +48,7 @@ class ReviewPoster:
         self._store = filter_.account_store(account)
 
     def post_if_due(self, session: Session) -> None:
-        """The weekly one. The first is due a week after the first call."""
+        """Post the weekly digest. The first is due a week after the first call."""
         if not self._account.digest:
             return
         state, now = self._state(), self._store.clock()
@@ -151,11 +151,8 @@ def _arrived(tried: ReviewState) -> ReviewState:
 
 
 def _holds(session: Session, folder: str, message_id: str) -> bool:
-    try:
+    with ignoring_refusal():
         session.select(folder)
         session.poll()
         return bool(session.search(f"HEADER Message-ID {message_id}"))
-    except IMAPClientError as error:
-        if is_refusal(error):
-            return False
-        raise
+    return False

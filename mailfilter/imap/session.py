@@ -18,7 +18,7 @@ from mailfilter.config.settings import Account
 from mailfilter.imap import imapclient_adapter
 from mailfilter.imap.login import logged_in
 from mailfilter.imap.plan.roles import Listed
-from mailfilter.imap.refusals import is_refusal, is_throttling
+from mailfilter.imap.refusals import ignoring_refusal, stops_everything
 from mailfilter.message.framing import READ_LIMIT
 from mailfilter.tracking import DELETED, ENDORSED, INBOX, SEEN
 
@@ -44,7 +44,7 @@ class Content(NamedTuple):
     saved: float
     """When it came to this folder (RFC 8514), or 0 if the server does not say."""
     raw: bytes
-    """Its start."""
+    """As much of its start as is ever judged."""
 
 
 class Session:
@@ -80,11 +80,11 @@ class Session:
 
     @property
     def validity(self) -> int:
-        """Of the selected folder."""
+        """The selected folder's UIDVALIDITY."""
         return int(self._selection[b"UIDVALIDITY"])
 
     def list_folders(self) -> list[Listed]:
-        """The user's own. Mail in shared folders is not theirs to learn from."""
+        """Only the user's own folders. Mail in shared folders is not theirs to learn from."""
         foreign = tuple(
             prefix for group in self._namespaces[1:] for prefix, _ in group or () if prefix
         )
@@ -107,11 +107,8 @@ class Session:
 
     def subscribe(self, folder: str) -> None:
         """Many clients show only subscribed folders. Some servers have no subscriptions."""
-        try:
+        with ignoring_refusal():
             self._client.subscribe_folder(folder)
-        except IMAPClientError as error:
-            if not is_refusal(error):
-                raise
 
     def status(self, folder: str) -> FolderStatus:
         """It differs whenever the folder's mail does, flags aside on servers without CONDSTORE."""
@@ -123,16 +120,13 @@ class Session:
 
     def mailbox_id(self) -> str | None:
         """The same under every login that opens this mailbox, if the server has such a thing."""
-        try:
+        status = {}
+        with ignoring_refusal():
             status = self._client.folder_status(INBOX, ["X-GUID"])  # Dovecot's
-        except IMAPClientError as error:
-            if not is_refusal(error):
-                raise
-            return None
         return str(status[b"X-GUID"]) if b"X-GUID" in status else None
 
     def statuses(self) -> dict[str, FolderStatus]:
-        """Of as many folders as the server will tell of in one reply (RFC 5819), perhaps none."""
+        """The status of every folder that the server gives in one reply (RFC 5819), if any."""
         if not self.can("LIST-STATUS"):
             return {}
         self._beat()
@@ -140,7 +134,7 @@ class Session:
             found = imapclient_adapter.list_status(self._client, self._status_items)
         except IMAPClientError as error:
             # One broken folder can fail the whole command, so each is then asked by itself.
-            if isinstance(error, IMAPClientAbortError) or is_throttling(error):
+            if stops_everything(error):
                 raise
             return {}
         return {name: status for name, status in found.items() if _is_complete(status)}
@@ -197,7 +191,7 @@ class Session:
         return [uid for uid in self.search(f"UID {first}:*") if uid >= first]
 
     def count(self, uids: range) -> int:
-        """Of those that are still there."""
+        """How many of these messages are still there."""
         self._client.noop()
         return len(self.search(f"UID {uids[0]}:{uids[-1]} UNDELETED"))
 
@@ -207,11 +201,8 @@ class Session:
             return {}
         # Mail that someone else expunged is still found until the server may tell us so.
         self._client.noop()
-        span = (
-            f"UID {','.join(map(str, uids))}"
-            if len(uids) <= 200
-            else f"UID {min(uids)}:{max(uids)}"
-        )
+        are_few = len(uids) <= 200
+        span = "UID " + (",".join(map(str, uids)) if are_few else f"{min(uids)}:{max(uids)}")
         present = set(self.search(f"{span} UNDELETED"))
         seen = set(self.search(f"{span} SEEN")) if present else set()
         endorsed = set(self.search(f"{span} OR ANSWERED FLAGGED")) if present else set()
@@ -249,7 +240,7 @@ class Session:
             self._client.uid_expunge(uids)
 
     def append(self, raw: bytes) -> None:
-        """To the inbox, unread."""
+        """Put a message in the inbox, unread."""
         self._beat()
         self._client.append(INBOX, raw)
 
@@ -259,14 +250,11 @@ class Session:
 
     def start_idle(self) -> bool:
         """Returns whether to wait for `fileno()` to be readable, rather than end it at once."""
-        try:
+        with ignoring_refusal():
             imapclient_adapter.start_idle(self._client)
-        except IMAPClientError as error:
-            if not is_refusal(error):
-                raise
-            self._refused.add("IDLE")
-            return False
-        return not (self.has_news() or imapclient_adapter.has_unread_data(self._client))
+            return not (self.has_news() or imapclient_adapter.has_unread_data(self._client))
+        self._refused.add("IDLE")
+        return False
 
     def poll(self) -> None:
         """Let the server tell its news."""

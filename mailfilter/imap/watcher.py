@@ -48,7 +48,8 @@ LAST_BUSY_RETRY: Final = 300.0
 FIRST_LOGIN_RETRY: Final = 60.0
 LAST_LOGIN_RETRY: Final = 1800.0
 
-_EXPECTED: Final = (MailfilterError, IMAPClientError, OSError)
+# How work on an account fails when there is no bug.
+ACCOUNT_FAILURES: Final = (MailfilterError, IMAPClientError, OSError)
 
 log: Final = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ class Status(NamedTuple):
     detail: str = ""
 
 
-class Keeper:
+class BaseWatcher:
     """An account's status and failures, whether it has a thread of its own or a turn in a pool."""
 
     def __init__(self, filter_: Filter, account: Account, on_change: Callable[[], None]) -> None:
@@ -93,7 +94,7 @@ class Keeper:
         status = Status("error", cause_of(error, self.account.host))
         if not is_same_cause(status.detail, self._logged_cause):
             self._logged_cause = status.detail
-            trace = None if isinstance(error, _EXPECTED) else error
+            trace = None if isinstance(error, ACCOUNT_FAILURES) else error
             log.error("%s: %s", self.account.name, status.detail, exc_info=trace)
         self._report(status)
         return delay
@@ -111,7 +112,7 @@ class Keeper:
             raise Stopped
 
 
-class Watcher(Keeper):
+class Watcher(BaseWatcher):
     def __init__(
         self, filter_: Filter, account: Account, on_change: Callable[[], None] = lambda: None
     ) -> None:
@@ -166,7 +167,7 @@ class Watcher(Keeper):
             lively = scanner.stirred
 
     def _wait(self, scanner: Scanner, until: float, *, lively: bool) -> None:
-        """For news from the server, or at the latest `until` then."""
+        """Until the server has news, or `until` comes. It is `lively` just after news."""
         sessions = (scanner.mailbox.inbox, scanner.mailbox.junk)
         pause = WAIT_AFTER_NEWS if lively else LONGEST_WAIT
         while not any(s.has_news() for s in sessions) and (left := until - time.monotonic()) > 0:
@@ -193,9 +194,8 @@ class Watcher(Keeper):
         if self._stopping.is_set():
             return
         until = time.monotonic() + self._note_failure(error)
-        while (left := until - time.monotonic()) > 0 and not self._stopping.wait(
-            min(left, LONGEST_WAIT)
-        ):
+        while (left := until - time.monotonic()) > 0 and not self._stopping.is_set():
+            self._stopping.wait(min(left, LONGEST_WAIT))
             self.last_beat = time.monotonic()
 
 
@@ -217,7 +217,7 @@ def retry_delay(error: Exception, earlier_failures: int) -> float:
 def cause_of(error: Exception, host: str) -> str:
     if isinstance(error, MailfilterError | FoldersChanged):
         return printable(str(error))
-    if isinstance(error, _EXPECTED):
+    if isinstance(error, ACCOUNT_FAILURES):
         return printable(describe_failure(error, host))
     return printable(f"{type(error).__name__}: {error}")
 

@@ -8,7 +8,7 @@ from mailfilter.imap.plan import kept_mail
 from mailfilter.store.sightings import Record
 from mailfilter.tracking import INBOX, SEEN, Copy, Evidence
 from mailfilter.units import DAY
-from tests.imap.test_planner import ARCHIVE, BILLS, JUNK, LAYOUT, NOW, TRASH, known, table
+from tests.support.planning import ARCHIVE, BILLS, JUNK, LAYOUT, NOW, TRASH, known, table
 
 NONE, READ, KEPT, ANSWERED = Evidence.NONE, Evidence.READ, Evidence.KEPT, Evidence.ANSWERED
 HAM, UNSURE = Past("ham", -3), Past("unsure", 4)

@@ -2,11 +2,8 @@
 
 import pytest
 
-from mailfilter.filter import Judgement, Lesson
-from mailfilter.imap.plan import bursts, changes, deliveries, intents
-from mailfilter.imap.plan.changes import Fetched, Moment
-from mailfilter.imap.plan.roles import Layout
-from mailfilter.message.digest import Digest
+from mailfilter.filter import Lesson
+from mailfilter.imap.plan import arrivals, changes, deliveries
 from mailfilter.message.folders import Role
 from mailfilter.tracking import (
     DELETED,
@@ -14,48 +11,36 @@ from mailfilter.tracking import (
     ENDORSED,
     INBOX,
     SEEN,
-    Burst,
     Copy,
     Evidence,
-    Intent,
 )
 from mailfilter.units import DAY
-
-JUNK, TRASH, ARCHIVE, ALL, BILLS, WORK = "Junk", "Trash", "Archive", "All Mail", "Bills", "Work"
-ROLES = {
-    INBOX: Role.INBOX,
-    JUNK: Role.JUNK,
-    TRASH: Role.TRASH,
-    ARCHIVE: Role.ARCHIVE,
-    ALL: Role.ALL,
-    BILLS: Role.SORTED,
-    WORK: Role.ORDINARY,
-}
-LAYOUT = Layout(ROLES, JUNK, {INBOX: "inbox", BILLS: "bills"}, [])
-
-NOW = 1000.0 * DAY
-EARLIER, LONG_AGO = NOW - 3600, NOW - 30 * DAY
-AT = Moment(NOW, LAYOUT, last_scan=NOW - 60, looked_at=NOW - 60)
+from tests.support.planning import (
+    ALL,
+    ARCHIVE,
+    AT,
+    BILLS,
+    EARLIER,
+    JUNK,
+    LONG_AGO,
+    MOVING,
+    NOW,
+    PLAIN,
+    QUEUED,
+    REMOVING,
+    ROLES,
+    TAGGING,
+    TRASH,
+    WORK,
+    known,
+    mail,
+    table,
+)
 
 SPAM, RESCUE = Lesson("spam"), Lesson("ham", rescue=True)
 IN_BILLS, IN_INBOX = Lesson("bills"), Lesson("inbox")
-MOVING = Copy(INBOX, 1, 0, Intent.MOVE, JUNK)
-QUEUED = Copy(INBOX, 1, 0, Intent.MOVE_NEXT, JUNK)
-REMOVING = Copy(INBOX, 1, 0, Intent.REMOVE, JUNK)
-TAGGING = Copy(INBOX, 1, 0, Intent.TAG)
-PLAIN = Copy(INBOX, 1, 0)
 TWO_IN_JUNK = (Copy(JUNK, 1, 0), Copy(JUNK, 9, 0))
 STAYS, GONE = 0, None
-
-
-def mail(marks=0, date=EARLIER, received="first delivery", uid=2):
-    return Fetched(uid, marks, date, Digest("identity", headers=f"received {received}"))
-
-
-def known(folder, *copies, **fields):
-    """First seen an hour ago, as UID 1 of `folder` unless other copies are given."""
-    message = changes.recognised(None, folder, mail(uid=1), AT._replace(now=EARLIER))
-    return message._replace(**{"open": True, "copies": copies or message.copies, **fields})
 
 
 def displaced(was_in, **fields):
@@ -73,10 +58,6 @@ class Then:
         assert (message.folder, plan.lessons, plan.judge, plan.moved_to) == self.expected
         assert message.role is (self.fields.get("role") or ROLES[message.folder])
         assert {name: getattr(message, name) for name in self.fields} == self.fields
-
-
-def table(rows):
-    return pytest.mark.parametrize("row", rows.values(), ids=rows.keys())
 
 
 AGAIN = mail(date=NOW, received="second delivery")
@@ -279,57 +260,6 @@ RECOGNITIONS = {
     "in a renamed folder": (known(ARCHIVE, copies=()), WORK, mail(), Then(WORK, open=True)),
     "in Trash": (known(JUNK, copies=()), TRASH, mail(), Then(JUNK)),
 }
-
-# What was awaited, the marks, verdict, category and action; then the copy, and what is awaited.
-JUDGEMENTS = {
-    "spam is moved": ("", 0, "spam", None, "move", MOVING, JUNK),
-    "spam is tagged": ("", 0, "spam", None, "tag", TAGGING, ""),
-    "spam is only watched": ("", 0, "spam", None, "watch", PLAIN, ""),
-    "spam that the user has touched stays": ("", SEEN, "spam", None, "move", PLAIN, ""),
-    "a second copy waits for the first": (JUNK, 0, "spam", None, "move", QUEUED, JUNK),
-    "spam is not sorted": ("", 0, "spam", "bills", "move", MOVING, JUNK),
-    "ham stays": ("", 0, "ham", None, "move", PLAIN, ""),
-    "unsure mail stays": ("", 0, "unsure", None, "move", PLAIN, ""),
-    "ham is sorted": ("", 0, "ham", "bills", "move", MOVING._replace(target=BILLS), BILLS),
-    "ham is not sorted when only watched": ("", 0, "ham", "bills", "watch", PLAIN, ""),
-    "the inbox's category stays": ("", 0, "ham", "inbox", "move", PLAIN, ""),
-    "a category without a folder stays": ("", 0, "ham", "travel", "move", PLAIN, ""),
-}
-
-# What was known and the action; then the first copy, and what is awaited.
-RETRIES = {
-    "a refused move is awaited again": (known(INBOX, MOVING), "move", MOVING, JUNK),
-    "the action is now watch": (known(INBOX, MOVING, awaited=JUNK), "watch", PLAIN, ""),
-    "the target has gone":
-        (known(INBOX, MOVING._replace(target="Gone"), awaited="Gone"), "move", PLAIN, ""),
-    "an original whose copy exists is removed":
-        (known(JUNK, REMOVING, Copy(JUNK, 2, 0)), "move", REMOVING, ""),
-    "an original whose copy has gone is kept": (known(JUNK, REMOVING), "move", PLAIN, ""),
-    "a second copy still waits": (known(INBOX, QUEUED, awaited=JUNK), "move", QUEUED, JUNK),
-    "a second copy's turn has come": (known(INBOX, QUEUED), "move", MOVING, JUNK),
-    "a tag is tried again": (known(INBOX, TAGGING), "tag", TAGGING, ""),
-}
-
-# The marks, verdict, probability, whether the model is ready, the sender protected and the mail
-# perhaps forged; then whether it is brought back.
-FILED = {
-    "the model is sure": (0, "ham", 0.001, True, False, False, True),
-    "the model only leans": (0, "ham", 0.2, True, False, False, False),
-    "the model is not ready": (0, "ham", 0.001, False, False, False, False),
-    "it may be forged": (0, "ham", 0.001, True, False, True, False),
-    "the sender is protected": (0, "unsure", 0.999, False, True, False, True),
-    "the user has called it spam": (0, "spam", 0.001, True, True, False, False),
-    "the user has opened it": (SEEN, "ham", 0.001, True, True, False, False),
-}
-
-# What was known; then what `undo` means to do, and the target.
-UNDOINGS = {
-    "junked": (known(JUNK), (Intent.MOVE, INBOX)),
-    "tagged": (known(INBOX), (Intent.UNTAG, "")),
-    "brought back": (known(INBOX, filed_in="Bulk"), (Intent.MOVE, "Bulk")),
-    "brought back from a folder that has gone": (known(INBOX, filed_in="Old"), (Intent.MOVE, JUNK)),
-    "deleted since": (known(JUNK, Copy(TRASH, 1, 0)), None),
-}
 # fmt: on
 
 
@@ -337,7 +267,7 @@ UNDOINGS = {
 def test_an_arrival(row):
     before, original, folder, seen, then = row
     present = {before.folder or TRASH: {1: original}} if before else {}
-    plan = changes.arrived(before, folder, seen, present, AT)
+    plan = arrivals.arrived(before, folder, seen, present, AT)
     if then is None:
         assert plan is None
     else:
@@ -364,22 +294,6 @@ def test_what_counts_as_new(date, unindexed_until, new):
     assert changes.is_new(mail(date=date), AT._replace(unindexed_until=unindexed_until)) is new
 
 
-@table(JUDGEMENTS)
-def test_what_we_do_with_judged_mail(row):
-    awaited, marks, verdict, category, action, *expected = row
-    judgement = Judgement(verdict, 0.5, 0, 0, 0, ready=True, category=category)
-    before = known(INBOX, awaited=awaited)
-    after = intents.judged(before, mail(marks, uid=1), judgement, action, LAYOUT)
-    assert [*after.copies, after.awaited] == expected
-
-
-@table(RETRIES)
-def test_an_unfinished_intent(row):
-    before, action, *expected = row
-    after = intents.resumed(before, action, LAYOUT)
-    assert [after.copies[0], after.awaited] == expected
-
-
 @pytest.mark.parametrize(
     ("age", "newest_age", "new"),
     [(2, 2.1, True), (2, 2.01, True), (2, 0.5, False), (3.5, 9, False)],
@@ -391,54 +305,4 @@ def test_a_slow_clock_shows_in_that_there_is_no_newer_mail(age, newest_age, new)
 
 @pytest.mark.parametrize("folder", [JUNK, BILLS])
 def test_old_mail_that_comes_with_an_upload_teaches_nothing(folder):
-    Then(folder).check(changes.arrived(None, folder, OLD, {}, AT._replace(uploading=True)))
-
-
-@table(FILED)
-def test_what_is_brought_back(row):
-    marks, verdict, probability, ready, protected, may_be_forged, expected = row
-    after = intents.brought_back(
-        known(JUNK, filed_in=JUNK),
-        mail(marks, uid=1),
-        Judgement(verdict, probability, 0, 0, 0, ready),
-        protected=protected,
-        may_be_forged=may_be_forged,
-    )
-    assert after.awaited == (INBOX if expected else "")
-
-
-@table(UNDOINGS)
-def test_what_undo_does(row):
-    before, expected = row
-    after = intents.undone(before, [JUNK, "Bulk"])
-    assert (after and after.copies[0][3:]) == expected
-
-
-@pytest.mark.parametrize(
-    ("latest", "size"),
-    [(None, 5), (Burst(0, 95, 30), 35), (Burst(0, 80, 30), 5), (Burst(0, 95, 30, returned=1), 5)],
-)
-def test_a_pause_or_a_return_ends_a_burst(latest, size):
-    assert bursts.joined(latest, Burst(100, 101, 5)).size == size
-
-
-@pytest.mark.parametrize(
-    ("size", "seen", "returned", "slip"),
-    [
-        (50, 50, 50, False),
-        (51, 51, 51, True),
-        (60, 60, 2, False),
-        (60, 60, 31, True),
-        (640, 640, 51, True),
-        (640, 20, 20, True),
-    ],
-)
-def test_what_counts_as_a_slip(size, seen, returned, slip):
-    assert bursts.was_a_slip(Burst(0, 0, size, seen, returned=returned)) is slip
-
-
-@pytest.mark.parametrize(
-    ("strangers", "unknown", "upload"), [(50, 0, False), (51, 0, True), (300, 5000, False)]
-)
-def test_what_counts_as_an_upload(strangers, unknown, upload):
-    assert bursts.was_an_upload(Burst(0, 0, strangers=strangers), unknown) is upload
+    Then(folder).check(arrivals.arrived(None, folder, OLD, {}, AT._replace(uploading=True)))

@@ -175,7 +175,7 @@ def test_a_quiet_mailbox_is_not_opened_and_a_long_backlog_takes_turns(site, monk
         patch.setattr(Session, "select", None)
         assert (one.visit() > 0, one.status.state) == (True, "watching")
     monkeypatch.setattr(visitor, "TURN_SECONDS", 1e-4)
-    monkeypatch.setattr("mailfilter.imap.observe.scanner.MESSAGES_PER_STEP", 2)
+    monkeypatch.setattr("mailfilter.imap.observe.intake.MESSAGES_PER_STEP", 2)
     for number in range(6):
         ann.receive(make("spam", 100 + number), "Junk", days_old=9)
     assert (one.visit(), site.filter.users.lessons(ann.username)["spam"]) == (0, 3)

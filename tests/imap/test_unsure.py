@@ -4,12 +4,13 @@ import pytest
 
 from demo.mail import make
 from mailfilter.errors import ConfigError
-from mailfilter.imap.plan import changes
+from mailfilter.filter import Lesson
+from mailfilter.imap.plan import arrivals, changes
 from mailfilter.imap.session import Session
 from mailfilter.imap.undo import undo
 from mailfilter.message.folders import Role
 from mailfilter.tracking import INBOX, Copy
-from tests.imap import test_planner as planner
+from tests.support import planning
 from tests.support.doubtful import doubtful, write_to_doubtful_sender
 from tests.support.person import FLAGGED, SEEN
 from tests.support.rig import Rig
@@ -182,10 +183,10 @@ def test_a_folder_with_another_use_is_refused(dovecot, tmp_path, name):
 
 
 def test_on_gmail_losing_the_label_is_no_lesson_but_gaining_another_is():
-    layout = planner.LAYOUT._replace(roles=planner.ROLES | {"Unsure": Role.UNSURE})
-    at = planner.AT._replace(layout=layout)
-    copies = (Copy(planner.ALL, 1, 0), Copy("Unsure", 1, 0))
-    labelled = planner.known(INBOX, *copies)._replace(folder="Unsure", role=Role.UNSURE)
+    layout = planning.LAYOUT._replace(roles=planning.ROLES | {"Unsure": Role.UNSURE})
+    at = planning.AT._replace(layout=layout)
+    copies = (Copy(planning.ALL, 1, 0), Copy("Unsure", 1, 0))
+    labelled = planning.known(INBOX, *copies)._replace(folder="Unsure", role=Role.UNSURE)
     bare = changes.changed(labelled, "Unsure", {1: None}, at)
-    filed = changes.arrived(bare.message, planner.BILLS, planner.mail(), {}, at)
-    assert (bare.lessons, filed.lessons) == ((), (changes.USERS_HAM, planner.IN_BILLS))
+    filed = arrivals.arrived(bare.message, planning.BILLS, planning.mail(), {}, at)
+    assert (bare.lessons, filed.lessons) == ((), (changes.USERS_HAM, Lesson("bills")))

@@ -10,14 +10,14 @@ from typing import Final, TypeVar
 
 from imapclient.exceptions import IMAPClientError
 
-from mailfilter.imap.refusals import is_hang_up, is_throttling
+from mailfilter.imap.refusals import stops_everything
 from mailfilter.imap.session import FolderStatus, Session
 from mailfilter.text import printable
 from mailfilter.tracking import INBOX
 
 Answer = TypeVar("Answer")
 
-# For no more than this, it is cheaper to ask for each than to have the server count them all.
+# Up to this many, asking for each is cheaper than having the server count every folder.
 FEW_FOLDERS: Final = 3
 
 log: Final = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ class Census:
             try:
                 return ask(name)
             except IMAPClientError as error:
-                if is_hang_up(error) or is_throttling(error):
+                if stops_everything(error):
                     raise
                 ask(INBOX)
                 if is_last_try and name not in self._logged:

@@ -11,9 +11,10 @@ from typing import Final
 
 from mailfilter.filter import AccountStore
 from mailfilter.imap.observe.mailbox import Mailbox
-from mailfilter.imap.plan import changes, unseen_moves
+from mailfilter.imap.plan import unseen_moves
+from mailfilter.imap.plan.arrivals import is_new_delivery
 from mailfilter.imap.plan.changes import Fetched, Moment
-from mailfilter.imap.plan.unseen_moves import Findings
+from mailfilter.imap.plan.unseen_moves import UnseenMoves
 from mailfilter.imap.session import FolderStatus
 from mailfilter.message.folders import Role
 from mailfilter.tracking import DELETED, HOLDING, INBOX
@@ -27,11 +28,11 @@ class Departures:
         self._store, self._records, self._mailbox = store, store.mailbox, mailbox
         self._found: dict[tuple[str, int], int] = {}
         """By folder and UIDVALIDITY, the gaps at the end of the last survey."""
-        self._in_inbox = self._not_in_junk = 0
-        """The inbox's gaps when they were last counted, and those whose mail Junk cannot get."""
+        self._inbox_gaps = self._not_in_junk = 0
+        """The inbox's gaps when last counted, and how many of them did not lead to Junk."""
 
     def note_taken(self, name: str, gaps: int, explained: int) -> None:
-        """With the rise of the folder's `next_uid`. Its mail has `explained` gaps of Junk's."""
+        """Record a step's `gaps`, and how many of Junk's its mail has `explained`."""
         mailbox = self._mailbox
         if mailbox.folders[name].role not in _NO_SOURCES:
             self._records.add_gaps(name, gaps)
@@ -41,7 +42,7 @@ class Departures:
             self._found[junk] = max(self._found[junk] - explained, 0)
 
     def note_survey(self) -> bool:
-        """It has explained the gaps found before it. True if there are new ones for the next."""
+        """Drop the gaps that are older than this survey. True if new ones need another."""
         folders = self._mailbox.folders
         explained = {
             name: gaps
@@ -52,44 +53,49 @@ class Departures:
             with self._store.unit_of_work(durable=False):
                 for name, gaps in explained.items():
                     self._records.add_gaps(name, -gaps)
-            self._in_inbox = self._not_in_junk = max(self._not_in_junk - explained.get(INBOX, 0), 0)
+            self._inbox_gaps = self._not_in_junk = max(
+                self._not_in_junk - explained.get(INBOX, 0), 0
+            )
         found = self._count(self._mailbox.statuses)
         self._found = {(name, folders[name].validity): gaps for name, gaps in found.items() if gaps}
         return bool(self._found)
 
     def have_left_inbox(self) -> bool:
-        """Whether mail has, that may yet turn up in Junk."""
-        self._in_inbox = self._count({INBOX: self._mailbox.roaming.status(INBOX)})[INBOX]
-        return self._in_inbox > self._not_in_junk
+        """Whether any mail has left it unseen that may yet turn up in Junk."""
+        self._inbox_gaps = self._count({INBOX: self._mailbox.roaming.status(INBOX)})[INBOX]
+        return self._inbox_gaps > self._not_in_junk
 
-    def could_be_junked(self, messages: int) -> bool:
-        """Whether so many have left the inbox unseen, and cannot have gone to another folder."""
-        if not self.have_left_inbox():
-            return False
+    def dragged_among(self, in_junk: Sequence[Fetched]) -> set[str]:
+        """Mail that we neither know nor called spam, if as much left the inbox unseen for Junk."""
+        strangers = {mail.digest.identity for mail in in_junk}
+        strangers -= self._records.load(strangers).keys() | self._store.judged_spam(strangers)
+        if not (strangers and self.have_left_inbox()):
+            return set()
         mailbox = self._mailbox
         elsewhere = sum(
             mailbox.roaming.status(name)[b"UIDNEXT"] - mailbox.folders[name].next_uid
             for name in mailbox.statuses
             if mailbox.folders[name].role not in (Role.INBOX, Role.JUNK, Role.SENT, Role.DRAFTS)
         )
-        return self._in_inbox - self._not_in_junk - elsewhere >= messages
+        is_proven = self._inbox_gaps - self._not_in_junk - elsewhere >= len(strangers)
+        return strangers if is_proven else set()
 
     def note_junk_taken(self) -> None:
         """All that had reached Junk when the inbox's gaps were last counted is dealt with."""
-        self._not_in_junk = self._in_inbox
+        self._not_in_junk = self._inbox_gaps
 
     def moved_among(
         self, name: str, mails: Sequence[Fetched], at: Moment, *, watching: bool
-    ) -> Findings:
+    ) -> UnseenMoves:
         """Of a folder's arrivals, the new mail that was or may have been taken out of Junk."""
         if at.layout.roles[name] in (Role.JUNK, Role.TRASH, Role.SENT, Role.DRAFTS):
-            return Findings()
+            return UnseenMoves()
         mailbox = self._mailbox
         known = self._records.load(mail.digest.identity for mail in mails)
         new, returned = {}, 0
         for mail in mails:
             was = known.get(mail.digest.identity)
-            if changes.is_new_delivery(was, mail, at) and not mail.marks & DELETED:
+            if is_new_delivery(was, mail, at) and not mail.marks & DELETED:
                 new[mail.uid] = mail.digest.identity
             elif was:
                 returned += unseen_moves.may_have_left_a_gap(was, name, mailbox.junk_folder)
@@ -98,11 +104,11 @@ class Departures:
         signs = unseen_moves.signs_on(mails, tagged, at.now, watching=watching)
         signs = {uid: signs[uid] for uid in new}
         if not returned and all(one.delivered_here for one in signs.values()):
-            return Findings()
+            return UnseenMoves()
         others = [other for other in mailbox.folders if other != name]
         gaps = self._by_role([other for other in others if mailbox.folders[other].role in HOLDING])
         if gaps.total() and unseen_moves.skips_uids(self._known_uids(mailbox.junk_folder)):
-            return Findings(doubted={uid for uid, one in signs.items() if one.seems_moved})
+            return UnseenMoves(doubted={uid for uid, one in signs.items() if one.seems_moved})
         # New mail must not wait for all the folders, unless there is a reason to ask.
         if any(
             one.overtaken or (gaps[Role.JUNK] and (one.tagged or one.saved_late))
@@ -121,7 +127,7 @@ class Departures:
 
     def _by_role(self, names: Sequence[str]) -> Counter[Role]:
         by_role = Counter[Role]()
-        for name, gaps in self._count(self._mailbox.count(names)).items():
+        for name, gaps in self._count(self._mailbox.fresh_statuses(names)).items():
             by_role[self._mailbox.folders[name].role] += max(gaps, 0)
         return by_role
 

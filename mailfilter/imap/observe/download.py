@@ -17,7 +17,7 @@ MESSAGES_PER_FETCH: Final = 50
 
 
 class Downloader:
-    """It outlives connections, to remember what came through them and what did not."""
+    """It outlives connections, to remember which messages have been fetched and which fail."""
 
     def __init__(
         self, account: str, as_known: Callable[[Sequence[Digest]], Sequence[Digest]] = list

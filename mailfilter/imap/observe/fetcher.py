@@ -38,9 +38,9 @@ class Fetcher:
     def __init__(self, account: str) -> None:
         self._account = account
         self._suspects: dict[Place, int] = {}
-        """Their strikes. A message with none has only been in a fetch that failed."""
+        """How often each has failed by itself. At 0, it has only failed among others."""
         self._hung_up_on: set[Place] = set()
-        self._passed: set[Place] = set()
+        self._skipped: set[Place] = set()
         self._witness: Place | None = None
         self._failed_witnesses = 0
 
@@ -49,7 +49,7 @@ class Fetcher:
         return bool(self._suspects)
 
     def fetch(self, session: Session, uids: Sequence[int], headers_only: bool) -> Iterator[Content]:
-        places = [place for uid in uids if (place := place_of(session, uid)) not in self._passed]
+        places = [place for uid in uids if (place := place_of(session, uid)) not in self._skipped]
         suspects = [place for place in places if place in self._suspects]
         if others := [place for place in places if place not in self._suspects]:
             yield from self._fetch_together(session, others, headers_only)
@@ -94,7 +94,7 @@ class Fetcher:
                 self._hung_up_on.discard(place)
                 return found
         self._strike(place, failure)
-        if place not in self._passed:
+        if place not in self._skipped:
             raise _Struck(str(failure))
         return []
 
@@ -102,7 +102,7 @@ class Fetcher:
         self._suspects[place] += 1
         if self._suspects[place] >= STRIKES:
             del self._suspects[place]
-            self._passed.add(place)
+            self._skipped.add(place)
             log.warning(
                 "%s: skipping UID %d in %s, which fails while other mail does not: %s",
                 self._account,
@@ -130,7 +130,7 @@ class Fetcher:
         return True
 
     def _choose_witness(self, session: Session) -> Place | None:
-        """In turn, since a witness may be beyond reach itself."""
+        """Another after each failure, since a witness may be beyond reach itself."""
         untried = [
             place
             for place, strikes in self._suspects.items()
@@ -149,7 +149,7 @@ class Fetcher:
                 if not is_refusal(error):
                     raise
                 continue
-            sound = (p for p in newest if p not in self._suspects and p not in self._passed)
+            sound = (p for p in newest if p not in self._suspects and p not in self._skipped)
             yield from islice(sound, _WITNESSES_PER_FOLDER)
 
 

@@ -26,6 +26,7 @@ MAX_INDEXED: Final = 20_000
 _NEEDED_FIRST: Final = (Role.INBOX, Role.JUNK, Role.SENT)
 
 Seed = tuple[float, str, bytes]
+"""A message's date, label and packed excerpt."""
 
 
 class _Found(NamedTuple):
@@ -36,22 +37,18 @@ class _Found(NamedTuple):
 
 class FirstScan:
     def __init__(
-        self,
-        store: AccountStore,
-        mailbox: Mailbox,
-        applier: Applier,
-        downloader: Downloader,
+        self, store: AccountStore, mailbox: Mailbox, applier: Applier, downloader: Downloader
     ) -> None:
         self._store, self._mailbox = store, mailbox
         self._applier, self._downloader = applier, downloader
 
     def take(self) -> None:
-        """All at once, if new mail has to wait for it. Otherwise it is left for `steps`."""
+        """Scan now, if new mail cannot be judged before. Otherwise leave it to `steps`."""
         if any(folder.role in _NEEDED_FIRST for folder in self._pending()):
             list(self._scan())
 
     def steps(self) -> Iterator[None]:
-        """Of each folder that has not had one. New mail may be dealt with between the steps."""
+        """Scan each folder that has not been. New mail may be dealt with between the steps."""
         self.take()
         yield from self._scan()
 
@@ -93,12 +90,9 @@ class FirstScan:
         self._downloader.drop_kept()
 
     def index_older(self) -> Iterator[None]:
-        """Yields between steps."""
-        for name in [
-            name
-            for name, folder in self._mailbox.folders.items()
-            if folder.to_index and name in self._mailbox.statuses
-        ]:
+        """Identify the mail that the first scan left out. Yields between steps."""
+        unfinished = (name for name, folder in self._mailbox.folders.items() if folder.to_index)
+        for name in [name for name in unfinished if name in self._mailbox.statuses]:
             below = self._mailbox.folders[name].indexed_from
             older = [uid for uid in self._mailbox.open(name).search("UNDELETED") if uid < below]
             older = older[-self._mailbox.folders[name].to_index :]
@@ -201,7 +195,7 @@ class FirstScan:
                     ],
                     bulk=True,
                 )
-        self._store.settle()
+        self._store.rehearse()
 
     def _is_fair_seed(self, digest: Digest, label: str, message: Tracked) -> bool:
         """Mail that we have watched before, on another server, has taught what it had to."""

@@ -22,7 +22,7 @@ from mailfilter.tracking import INBOX, Folder, Stage
 
 # A folder that appears with more than this was renamed or imported, not just made by the user.
 NEW_FOLDER_MESSAGES: Final = 500
-# Of a folder that the first scan could not open. No server may give this UIDVALIDITY.
+# Marks a folder that the first scan could not open. No server may give this UIDVALIDITY.
 _UNKNOWN_VALIDITY: Final = 0
 
 Connect = Callable[[Account, str, Callable[[], None]], Session]
@@ -65,6 +65,7 @@ class Mailbox:
                     ) from None
                 opened.callback(sessions[-1].close)
             # The first two stay in the inbox and in Junk, since IDLE watches only one folder.
+            # The third goes to all the others.
             self.inbox, self.junk, self.roaming = sessions
             self._census = Census(self.roaming, account.name)
             with store.unit_of_work(durable=False):
@@ -72,7 +73,7 @@ class Mailbox:
                 self.folders = self._store.mailbox.folders()
             self.layout = self._lay_out()
             self.statuses = self._first_statuses()
-            """Of the folders that can be opened. Before a survey, only of the urgent ones."""
+            """By folder that can be opened. Until the first survey, only the urgent ones."""
             self._reconcile()
             if not (self.last_scan or self.statuses[self.junk_folder][b"MESSAGES"]):
                 # We may have made it, and been cut short before subscribing.
@@ -97,6 +98,9 @@ class Mailbox:
             raise FoldersChanged(f"the UIDVALIDITY of {name} changed")
         return session
 
+    def open_to_write(self, name: str) -> Session:
+        return self.open(name, writable=True)
+
     def save(self, folder: Folder) -> None:
         """Inside a unit of work. If that fails, this Mailbox is dropped with its connections."""
         self._store.mailbox.save_folder(folder)
@@ -109,14 +113,14 @@ class Mailbox:
         """Those that can be opened and still have the UIDs that we know."""
         known = [name for name in names if name in self.folders]
         uncounted = [name for name in known if name not in self.statuses]
-        statuses = self.statuses | self.count(uncounted)
+        statuses = self.statuses | self.fresh_statuses(uncounted)
         return [
             name
             for name in known
             if name in statuses and statuses[name][b"UIDVALIDITY"] == self.folders[name].validity
         ]
 
-    def count(self, names: Collection[str]) -> dict[str, FolderStatus]:
+    def fresh_statuses(self, names: Collection[str]) -> dict[str, FolderStatus]:
         """The present status of each that can be opened."""
         counted = self._census.take(names, (INBOX, self.layout.junk))
         return {name: status for name, status in counted if status}
@@ -167,12 +171,12 @@ class Mailbox:
             or name not in self.folders
             or self.folders[name].stage is not Stage.WATCH
         ]
-        statuses = self.count(urgent)
-        if self._void(statuses):
-            statuses |= self.count([name for name in roles if name not in urgent])
+        statuses = self.fresh_statuses(urgent)
+        if self._replaced(statuses):
+            statuses |= self.fresh_statuses([name for name in roles if name not in urgent])
         return statuses
 
-    def _void(self, statuses: dict[str, FolderStatus]) -> list[str]:
+    def _replaced(self, statuses: dict[str, FolderStatus]) -> list[str]:
         """The folders that are no longer what the store has under their names."""
         return [
             name
@@ -185,14 +189,14 @@ class Mailbox:
         ]
 
     def _reconcile(self) -> None:
-        statuses, void = self.statuses, self._void(self.statuses)
+        statuses, replaced = self.statuses, self._replaced(self.statuses)
         upheaval = any(
-            self.folders[name].role not in (Role.ORDINARY, Role.ARCHIVE) for name in void
+            self.folders[name].role not in (Role.ORDINARY, Role.ARCHIVE) for name in replaced
         )
         fresh = [
             self._fresh_folder(name, status, upheaval=upheaval)
             for name, status in statuses.items()
-            if name in void
+            if name in replaced
             or name not in self.folders
             or self.folders[name].validity == _UNKNOWN_VALIDITY
         ]
@@ -203,9 +207,9 @@ class Mailbox:
                 for name, role in self.layout.roles.items()
                 if name not in statuses and name not in self.folders
             ]
-        if void or fresh:
+        if replaced or fresh:
             with self._store.unit_of_work():
-                for name in void:
+                for name in replaced:
                     log.info(
                         "%s: %s was renamed, removed or renumbered",
                         self._account.name,

@@ -43,7 +43,7 @@ class Sample(NamedTuple):
 
 
 def sample(session: Session, role: Role, layout: Layout, below_uid: int, now: float) -> Sample:
-    """Of the selected folder."""
+    """Choose among the selected folder's mail, by its `role`."""
 
     def search(criteria: str) -> list[int]:
         return [uid for uid in session.search(f"UNDELETED {criteria}") if uid < below_uid]
@@ -78,8 +78,7 @@ def seed_labels(
         return []
     if role is Role.JUNK:
         return ["spam"]
-    is_own = is_own_address(mail.digest.sender)
-    if is_own or role in (Role.TRASH, Role.SENT, Role.UNSURE):
+    if is_own_address(mail.digest.sender) or role in (Role.TRASH, Role.SENT, Role.UNSURE):
         return []
     labels = ["ham"] if mail.marks & SEEN else []
     if folder in layout.categories and (labels or role is Role.SORTED):

@@ -1,31 +1,27 @@
-"""Observe an account's folders, and hand what changed to the planner.
+"""Decide which of an account's folders to look at, and notice what became of known mail.
 
 Contract: each observation, its lessons and its intents are committed in one unit of work, so any
 step can be cut short and made again. The inbox and Junk are looked at whenever the server has
 news. A survey of the other folders follows, in small steps.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from typing import Final
 
 from mailfilter.config.settings import Account
 from mailfilter.filter import Filter
 from mailfilter.filter.batch import batched
 from mailfilter.filter.kept import KEPT_HAM
-from mailfilter.imap.apply import Applier, Arrivals
-from mailfilter.imap.observe.departures import Departures
+from mailfilter.imap.apply import Applier
 from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.first_scan import MESSAGES_PER_STEP, FirstScan
+from mailfilter.imap.observe.intake import Intake
 from mailfilter.imap.observe.mailbox import Connect, Mailbox
 from mailfilter.imap.plan import changes, intents, kept_mail
-from mailfilter.imap.plan.changes import Fetched, Plan, Presence
 from mailfilter.imap.review_mail import ReviewPoster
 from mailfilter.imap.session import Session
 from mailfilter.message.folders import Role
-from mailfilter.message.seal import is_review_mail
-from mailfilter.tracking import DELETED, INBOX, Stage, Tracked
+from mailfilter.tracking import INBOX
 from mailfilter.units import DAY
 
 # What the user touches with pauses shorter than this is touched "at once".
@@ -37,10 +33,6 @@ SAVE_SCAN_SECONDS: Final = 3600.0
 # For the same reason mail settles in steps: lessons that are written together share most pages.
 SETTLE_STEP_SECONDS: Final = 3600.0
 EXPIRE_SECONDS: Final = DAY
-# More than this in another folder is an import, of which only the newest is read.
-MAX_ARRIVALS_ELSEWHERE: Final = 10_000
-# An upload counts as going on for this long after the last message that we knew from before.
-UPLOAD_SECONDS: Final = 600.0
 
 # Trash explains a disappearance, and All Mail is only what is left when nothing else does.
 _SURVEY_ORDER: Final = {
@@ -51,6 +43,7 @@ _SURVEY_ORDER: Final = {
     Role.SORTED: 3,
     Role.ALL: 5,
 }
+_OTHERS: Final = 4
 
 
 class Scanner:
@@ -65,22 +58,17 @@ class Scanner:
         polled: bool = False,
     ) -> None:
         """If `polled`, there is time between two looks for mail to come and be dragged away."""
-        self._polled = polled
         self._store = store = filter_.account_store(account)
-        self._account, self._downloader = account, downloader
+        self._account = account
         self.mailbox = Mailbox(store, account, beat, connect)
         self.applier = Applier(store, account)
         self.first_scan = FirstScan(store, self.mailbox, self.applier, downloader)
         self._records = store.mailbox
         self._reviews = ReviewPoster(filter_, account)
-        self._looked_at: dict[str, float] = {}
+        self._intake = Intake(store, account, self.mailbox, self.applier, downloader, polled=polled)
         self._surveyed: dict[str, dict[bytes, int]] = {}
         self._swept_at = self._saved_at = self._expired_at = 0.0
         self._inbox_backlog = False
-        self._uploaded_at = 0.0
-        self._newest_date = lru_cache(maxsize=1)(self._records.newest_date)
-        self._departures = Departures(store, self.mailbox)
-        self._brings_back = account.bring_back_from_junk and account.action != "watch"
         self.stirred = True
         """Something has happened since the last survey began."""
         self.unsettled = False
@@ -104,7 +92,7 @@ class Scanner:
 
         Yields between steps.
         """
-        mailbox = self.mailbox
+        mailbox, intake = self.mailbox, self._intake
         started = self._store.clock()
         stirred, self.stirred = self.stirred, False
         yield from mailbox.refresh_folders()
@@ -113,165 +101,35 @@ class Scanner:
         changed = [
             name for name, status in mailbox.statuses.items() if status != self._surveyed.get(name)
         ]
-        for name in sorted(
-            changed, key=lambda name: _SURVEY_ORDER.get(mailbox.layout.roles[name], 4)
-        ):
-            more = (
-                name != INBOX
-                and mailbox.statuses[name][b"UIDNEXT"] > mailbox.folders[name].next_uid
-            )
-            while more:
+        changed.sort(key=lambda name: _SURVEY_ORDER.get(mailbox.layout.roles[name], _OTHERS))
+        for name in changed:
+            more = mailbox.statuses[name][b"UIDNEXT"] > mailbox.folders[name].next_uid
+            while more and name != INBOX:
                 more = self._take_arrivals(name)
                 yield
         for name in mailbox.statuses:
             if name not in (INBOX, mailbox.junk_folder):
-                self._looked_at[name] = max(started, self._looked_at.get(name, 0))
+                intake.looked_at[name] = max(started, intake.looked_at.get(name, 0))
             if sweep_all or name in changed or (stirred and name in (INBOX, mailbox.junk_folder)):
                 self._sweep(name)
                 yield
-        self.stirred |= self._departures.note_survey()
+        self.stirred |= intake.departures.note_survey()
         mailbox.roaming.release()
         self._retry_intents()
         yield from self._settle(started)
         self._surveyed, mailbox.last_scan = mailbox.statuses, started
+        intake.has_caught_up = True
         self._swept_at = started if sweep_all else self._swept_at
         self._save_and_expire(started, changed=bool(changed))
         self._reviews.post_if_due(mailbox.roaming)
 
     def _take_arrivals(self, name: str) -> bool:
-        folder, began = self.mailbox.folders[name], self._store.clock()
-        if folder.stage is not Stage.WATCH:
-            return False
-        session = self.mailbox.open(name)
-        waiting = session.uids_from(folder.next_uid)
-        if folder.role not in (Role.INBOX, Role.JUNK):
-            waiting = waiting[-MAX_ARRIVALS_ELSEWHERE:]
-        if uids := waiting[:MESSAGES_PER_STEP]:
-            at = self.mailbox.moment(self._looked_at.get(name, self.mailbox.last_scan))
-            at = at._replace(newest_date=self._newest_date(at.last_scan))
-            brings_back = self._brings_back and folder.role is Role.JUNK
-            may_move = name == INBOX or brings_back
-            mails = self._downloader.download(
-                session,
-                uids,
-                headers_only=folder.role is Role.SENT,
-                may_be_judged=lambda mail: may_move and changes.is_new(mail, at),
-            )
-            read = sum(not mail.marks & DELETED for mail in mails)
-            mails = [mail for mail in mails if not is_review_mail(mail.digest)]
-            if may_move:
-                self._take_sent()
-            dragged = self._dragged(mails) if folder.role is Role.JUNK else set()
-            brings_back = brings_back and not self._departures.have_left_inbox()
-            watching = bool(self._surveyed) and not self._polled
-            unseen = self._departures.moved_among(name, mails, at, watching=watching)
-            arrivals = Arrivals(name, (), at, len(uids) - read, brings_back, unseen)
-            present = self._check_copies(mails)
-            with self._store.unit_of_work():
-                tracked = self._commit_arrivals(arrivals, mails, present, dragged)
-                self.mailbox.save(folder._replace(next_uid=uids[-1] + 1))
-                gaps = uids[-1] + 1 - folder.next_uid - read
-                self._departures.note_taken(name, gaps, unseen.explained)
-            self.applier.rehearse()
-            if may_move:
-                # Older intents wait for the survey, which first finds out how far they had got.
-                fresh = [
-                    m._replace(
-                        copies=tuple(c for c in m.copies if c.folder == name and c.uid >= uids[0])
-                    )
-                    for m in tracked
-                ]
-                if self.applier.carry_out(fresh, self._open_to_write):
-                    self._confirm_unsure(fresh)
-            if folder.role is Role.JUNK and len(waiting) == len(uids):
-                self._departures.note_junk_taken()
-            self.stirred |= name in (INBOX, self.mailbox.junk_folder)
-        if len(waiting) == len(uids):
-            self._looked_at[name] = began
-        return len(waiting) > len(uids)
-
-    def _dragged(self, mails: Sequence[Fetched]) -> set[str]:
-        """What we neither know nor called spam, if as much has passed through the inbox unseen."""
-        if not (self._polled and self._surveyed):
-            return set()
-        strangers = {mail.digest.identity for mail in mails}
-        strangers -= self._records.load(strangers).keys() | self._store.judged_spam(strangers)
-        is_proven = strangers and self._departures.could_be_junked(len(strangers))
-        return strangers if is_proven else set()
-
-    def _open_to_write(self, name: str) -> Session:
-        return self.mailbox.open(name, writable=True)
-
-    def _confirm_unsure(self, moved: Sequence[Tracked]) -> None:
-        """At once: until then, an older copy in another folder would pass for the user's move."""
-        unsure = self.mailbox.layout.unsure
-        if unsure and unsure in self.mailbox.statuses and not self.applier.trouble:
-            more = any(message.awaited == unsure for message in moved)
-            while more:
-                more = self._take_arrivals(unsure)
-            self.mailbox.roaming.release()
-
-    def _take_sent(self) -> None:
-        """A reply can come seconds after the mail that protects it, long before a survey."""
-        mailbox = self.mailbox
-        for name in mailbox.statuses:
-            folder = mailbox.folders[name]
-            if (
-                folder.role is Role.SENT
-                and mailbox.roaming.status(name)[b"UIDNEXT"] > folder.next_uid
-            ):
-                self._take_arrivals(name)
-                mailbox.roaming.release()
-
-    def _check_copies(self, mails: list[Fetched]) -> dict[str, dict[int, int | None]]:
-        """Whether an arrival is a move or a second copy depends on what is still there now."""
-        known = self._records.load(mail.digest.identity for mail in mails)
-        uids: defaultdict[str, list[int]] = defaultdict(list)
-        for message in known.values():
-            for copy in message.copies:
-                uids[copy.folder].append(copy.uid)
-        return {
-            name: self.mailbox.open(name).marks(uids[name]) for name in self.mailbox.reachable(uids)
-        }
-
-    def _commit_arrivals(
-        self, arrivals: Arrivals, mails: list[Fetched], present: Presence, dragged: set[str]
-    ) -> list[Tracked]:
-        name, at = arrivals.folder, arrivals.at
-        role = at.layout.roles[name]
-        if role is Role.SENT:
-            self._store.note_sent([mail.digest for mail in mails])
-            return []
-        if role is Role.ALL:
-            is_own = self._store.is_own
-            mails = [mail for mail in mails if not (mail.marks and is_own(mail.digest.sender))]
-        known = self._records.load(mail.digest.identity for mail in mails)
-        uploaded = [
-            (mail, was)
-            for mail in mails
-            if (was := known.get(mail.digest.identity)) and changes.is_uploaded(was, role)
-        ]
-        self._uploaded_at = at.now if uploaded else self._uploaded_at
-        at = at._replace(uploading=at.now - self._uploaded_at < UPLOAD_SECONDS)
-        # An upload that gives mail new dates makes the old mail among it look new.
-        redated_to = max((mail.uid for mail, was in uploaded if mail.date > was.date), default=0)
-        plans, new_mail = [], []
-        for mail in mails:
-            before = known.get(mail.digest.identity)
-            # What comes to Junk and is not new is put down to the user.
-            then = at._replace(unindexed_until=mail.date) if mail.digest.identity in dragged else at
-            if planned := (
-                Plan(changes.recognised(None, name, mail, at))
-                if before is None and mail.uid < redated_to
-                else changes.arrived(before, name, mail, present, then)
-            ):
-                if mail.uid in arrivals.unseen.rescued and not at.uploading:
-                    planned = changes.rescued(planned.message, name, at)
-                known[mail.digest.identity] = planned.message
-                plans.append(planned)
-                new_mail += [mail] * planned.judge
-        digests = {mail.digest.identity: mail.digest for mail in mails}
-        return self.applier.commit(plans, digests, arrivals._replace(new_mail=new_mail))
+        """True if there are more."""
+        before = self.mailbox.folders[name].next_uid
+        more = self._intake.take(name)
+        if name in (INBOX, self.mailbox.junk_folder):
+            self.stirred |= self.mailbox.folders[name].next_uid != before
+        return more
 
     def _sweep(self, name: str) -> None:
         """Notice which of the copies that we know in a folder were read, flagged or removed."""
@@ -304,7 +162,7 @@ class Scanner:
         return set(self.mailbox.open(name).search(f"UID {min(gone)}:{max(gone)} DELETED SEEN"))
 
     def _undeleted(self, identities: Sequence[str]) -> dict[str, int]:
-        """Of messages in Junk, the marks of those whose vanished original is in the inbox again."""
+        """The marks of each junked message whose deleted original is back in the inbox."""
         known = self._records.load(identities).values()
         originals = {
             message.inbox_uid: message.identity
@@ -316,8 +174,7 @@ class Scanner:
 
     def _retry_intents(self) -> None:
         """Only after a survey: that has found any copy which an interrupted move had made."""
-        pending = self._records.with_intents()
-        if not pending:
+        if not self._records.with_intents():
             self.applier.trouble = ""
             return
         with self._store.unit_of_work():
@@ -326,10 +183,11 @@ class Scanner:
                 for message in self._records.with_intents()
             ]
             self._records.save(pending)
-        if self.applier.carry_out(pending, self._open_to_write):
+        if self.applier.carry_out(pending, self.mailbox.open_to_write):
             self.stirred = True
 
     def _settle(self, surveyed_from: float) -> Iterator[None]:
+        """Learn from mail that has stayed where it is, or that the user kept or answered."""
         touched = self._records.touched()
         self.unsettled = any(message.touched > surveyed_from - PAUSE_SECONDS for message in touched)
         if touched and not self.unsettled:

@@ -22,7 +22,7 @@ def joined(latest: Burst | None, more: Burst) -> Burst:
 
 
 def was_an_upload(burst: Burst, unknown_at_most: int) -> bool:
-    """More came than the other folders can have held."""
+    """More unknown mail came to Junk than the other folders can have held."""
     return burst.strangers > max(MANY_AT_ONCE, unknown_at_most)
 
 

@@ -10,7 +10,7 @@ MAX_DELIVERIES: Final = 10
 
 
 def names(digest: Digest) -> list[str]:
-    """A client may put lines above the topmost Received, so a few are named."""
+    """A hash of each of the top Received lines. A client may put its own above the server's."""
     lines = digest.header("received")[:3]
     return [f"{zlib.crc32(''.join(line.split())[:200].encode()):08x}" for line in lines] or ["-"]
 

@@ -12,7 +12,7 @@ from mailfilter.tracking import SEEN, Evidence, Tracked
 
 
 def after_burst(touched: Sequence[Tracked]) -> list[Tracked]:
-    """All that the user touched without a pause. Much at once is tidying, which shows little."""
+    """Close a run of mail that the user touched without a pause. A long one is only tidying."""
     tidying = sum(one.role not in (Role.JUNK, Role.TRASH) for one in touched) > MANY_AT_ONCE
     return [
         message._replace(
@@ -25,7 +25,7 @@ def after_burst(touched: Sequence[Tracked]) -> list[Tracked]:
 
 
 def settled(message: Tracked, past: Past | None, layout: Layout) -> Plan:
-    """For an open message whose evidence is final, or that has stayed for the settling time."""
+    """The lesson of a message whose evidence is final, or that stayed for the settling time."""
     closed = message._replace(open=False)
     if past is None:
         return Plan(closed)

@@ -13,7 +13,7 @@ from mailfilter.message.folders import (
     plain_name,
     role_by_name,
 )
-from mailfilter.tracking import INBOX
+from mailfilter.tracking import INBOX, Tracked
 
 _BY_FLAG: Final = {
     "\\junk": Role.JUNK,
@@ -43,14 +43,22 @@ class Listed(NamedTuple):
 
 class Layout(NamedTuple):
     roles: dict[str, Role]
-    """Of the folders that matter. Drafts and the like are left out."""
+    """By folder. Drafts, and others whose mail teaches nothing, are left out."""
     junk: str | None
     """Where spam goes. Mail clients sometimes make a second Junk, which is watched too."""
     categories: dict[str, str]
-    """By folder, the inbox included. Empty when the account does not sort."""
+    """The category of each folder, the inbox included. Empty when the account does not sort."""
     missing: list[str]
     """Folders of the settings that do not exist yet."""
     unsure: str | None = None
+
+    def holds(self, message: Tracked, role: Role) -> bool:
+        """Whether a folder of that kind has a copy."""
+        return any(self.roles.get(copy.folder) is role for copy in message.copies)
+
+    def is_for_wanted_mail(self, folder: str) -> bool:
+        """Not All Mail: on Gmail, what is deleted from a label's folder stays there."""
+        return self.roles.get(folder) in (Role.INBOX, Role.ORDINARY, Role.ARCHIVE, Role.SORTED)
 
 
 def lay_out(listing: Sequence[Listed], account: Account) -> Layout:

@@ -18,8 +18,8 @@ from mailfilter.tracking import HOLDING, Tracked
 # Dates are in whole seconds, and one delivery can overtake another.
 SAVING_SECONDS: Final = 2.0
 OVERTAKING_SECONDS: Final = 5.0
-# A move in the very second of delivery leaves no sign. After a time away that is worth allowing
-# for, but only where the doubt spares a few messages and not all that came in a long absence.
+# A move in the very second of delivery leaves no sign in SAVEDATE. So after a time away, mail this
+# new is still doubted. Doubting older mail too would spare all the spam of a long absence.
 CAUTION_SECONDS: Final = 600.0
 # Junk's newest UIDs show how the server numbers mail. A few may be apart by chance.
 UIDS_TO_COMPARE: Final = 50
@@ -27,14 +27,14 @@ FEWEST_TO_COMPARE: Final = 10
 
 
 class Signs(NamedTuple):
-    """Of how a message came to its folder."""
+    """What suggests that a message was moved to its folder, or delivered there."""
 
     tagged: bool = False
     """We called it spam as it was delivered, so the server may have filed it in Junk."""
     overtaken: bool = False
     """Newer mail was there before it, so it was moved there."""
     saved_late: bool = False
-    """So the server says. But in a Maildir, that may only be when its file was last renamed."""
+    """Its SAVEDATE is after its delivery. In a Maildir, renaming its file can cause that too."""
     delivered_here: bool = False
 
     @property
@@ -42,10 +42,9 @@ class Signs(NamedTuple):
         return self.overtaken or self.saved_late
 
 
-class Findings(NamedTuple):
-    """By UID."""
-
+class UnseenMoves(NamedTuple):
     rescued: Collection[int] = ()
+    """The UIDs of mail that the user took out of Junk."""
     doubted: Collection[int] = ()
     """The user may have put it there, so it is not moved."""
     explained: int = 0
@@ -53,7 +52,7 @@ class Findings(NamedTuple):
 
 
 def may_have_left_a_gap(known: Tracked, folder: str, junk: str) -> bool:
-    """Of known mail that arrives: it was on its way to Junk, or has been away from this folder."""
+    """Whether known mail that arrives in `folder` may have passed through Junk unseen."""
     left_junk_unseen = known.role is Role.JUNK and not known.copies
     return known.awaited == junk or left_junk_unseen or known.folder == folder
 
@@ -68,7 +67,7 @@ def skips_uids(in_junk: Collection[int]) -> bool:
 def signs_on(
     mails: Sequence[Fetched], tagged: Collection[str], now: float, *, watching: bool = False
 ) -> dict[int, Signs]:
-    """By UID, for one folder's arrivals in their order. `watching` is to hear of mail at once."""
+    """By UID, for one folder's arrivals in order. While `watching`, we hear of mail at once."""
     signs = {}
     for mail, newest in zip(mails, accumulate((mail.date for mail in mails), max), strict=True):
         is_overtaken = newest - mail.date > OVERTAKING_SECONDS
@@ -81,8 +80,8 @@ def signs_on(
     return signs
 
 
-def findings(new_mail: dict[int, Signs], gaps: Counter[Role], returned: int = 0) -> Findings:
-    """`gaps` are those of the other folders. Known mail has `returned` that may have left some."""
+def findings(new_mail: dict[int, Signs], gaps: Counter[Role], returned: int = 0) -> UnseenMoves:
+    """`returned` counts the known messages that came too, and may have left gaps in Junk."""
     returned = min(returned, gaps[Role.JUNK])
     in_junk, elsewhere = gaps[Role.JUNK] - returned, gaps.total() - gaps[Role.JUNK]
     suspects = {uid: signs for uid, signs in new_mail.items() if signs.tagged or signs.seems_moved}
@@ -100,4 +99,4 @@ def findings(new_mail: dict[int, Signs], gaps: Counter[Role], returned: int = 0)
         for uid, signs in new_mail.items()
         if (is_unexplained and not signs.delivered_here) or (elsewhere and signs.overtaken)
     }
-    return Findings(rescued, doubted - rescued, returned + len(rescued))
+    return UnseenMoves(rescued, doubted - rescued, returned + len(rescued))

@@ -26,7 +26,7 @@ class Admission:
         self._master, self._server, self._on_change = master, server, on_change
         self.users_domains: Collection[str] = ()
         self.status = Status("watching")
-        """Of the master login. A refusal counts only while it has never opened a mailbox."""
+        """The master login's. A refusal is an error only until it has opened some mailbox."""
         self._has_logged_in = False
         self._candidates = Candidates()
         self._changed = threading.Condition()

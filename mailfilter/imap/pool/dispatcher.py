@@ -25,7 +25,7 @@ SLOW_VISITS: Final = 3
 # New mail should be seen where it was delivered, before the user can move it.
 SHORTEST_WAIT: Final = 0.25
 # Another process may have removed a user, or the store may have been mended.
-ROLL_CALL_SECONDS: Final = 5.0
+RELOAD_USERS_SECONDS: Final = 5.0
 ALIAS_SECONDS: Final = 3600.0
 _AT_ONCE: Final = -math.inf
 
@@ -58,7 +58,7 @@ class Pool:
         self._check_alias_at: dict[str, float] = {}
         self._turns: dict[str, _Turn] = {}
         self._under_way: list[_Turn] = []
-        self._roll_call_at = _AT_ONCE
+        self._reload_at = _AT_ONCE
         self._beat = time.monotonic()
         self._news, self._stopping = filter_.deliveries.news, threading.Event()
         self._thread = threading.Thread(target=self._run, name="imap pool", daemon=True)
@@ -78,7 +78,7 @@ class Pool:
     def start(self) -> None:
         # So that the first status has every user.
         with suppress(MailfilterError):
-            self._call_roll()
+            self._reload_users()
         self._admission.start()
         self._thread.start()
 
@@ -105,25 +105,25 @@ class Pool:
             if self._stopping.is_set():
                 return
             self._beat = time.monotonic()
-            self._collect()
+            self._collect_finished()
             with trouble:
                 self._take_deliveries()
-            self._news.wait(min(self._dispatch(), self._roll_call_at) - time.monotonic())
+            self._news.wait(min(self._dispatch(), self._reload_at) - time.monotonic())
 
     def _note_admission(self) -> None:
-        self._roll_call_at = _AT_ONCE
+        self._reload_at = _AT_ONCE
         self._news.set()
         self._on_change()
 
     def _take_deliveries(self) -> None:
-        if time.monotonic() >= self._roll_call_at:
-            self._call_roll()
+        if time.monotonic() >= self._reload_at:
+            self._reload_users()
         for recipient in self._filter.deliveries.take():
             if address := unclaimed_address(self._filter.settings, recipient):
                 user = self._user_at.get(address)
                 if user and not self._filter.users.is_enrolled(user):
                     # They have just been removed, and must come back with nothing remembered.
-                    self._call_roll()
+                    self._reload_users()
                 if user := self._user_at.get(address):
                     self._turns[user].has_mail = True
                 is_stranger = user is None and self._filter.user_for(address) == address
@@ -131,13 +131,13 @@ class Pool:
                     self._admission.note_mail(address)
 
     def _is_time_to_check(self, alias: str) -> bool:
-        """It may since have been given a mailbox of its own."""
+        """An alias may since have been given a mailbox of its own."""
         if is_time := time.monotonic() >= self._check_alias_at.get(alias, _AT_ONCE):
             self._check_alias_at[alias] = time.monotonic() + ALIAS_SECONDS
         return is_time
 
-    def _call_roll(self) -> None:
-        self._roll_call_at = time.monotonic() + ROLL_CALL_SECONDS
+    def _reload_users(self) -> None:
+        self._reload_at = time.monotonic() + RELOAD_USERS_SECONDS
         user_at = self._filter.users.enrolled()
         turns = {
             user: turn
@@ -148,9 +148,8 @@ class Pool:
             self._turns[user].visitor.stop()
         for user in user_at.values():
             if user not in turns:
-                visitor = Visitor(
-                    self._filter, self._server.account(user), self._master, self._on_change
-                )
+                account = self._server.account(user)
+                visitor = Visitor(self._filter, account, self._master, self._on_change)
                 turns[user] = _Turn(visitor, time.monotonic())
         has_changed = turns != self._turns
         self._user_at, self._turns = user_at, turns
@@ -158,7 +157,7 @@ class Pool:
             self._admission.users_domains = {address.partition("@")[2] for address in user_at}
             self._on_change()
 
-    def _collect(self) -> None:
+    def _collect_finished(self) -> None:
         for turn in self._under_way:
             if turn.is_over:
                 turn.thread, turn.is_over = None, False

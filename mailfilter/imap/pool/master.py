@@ -42,7 +42,7 @@ class Master:
 
         Some servers open a mailbox for any name, so only one that has had mail counts.
         """
-        with closing(self._log_in(address)) as session:
+        with closing(Session(self._server.account(address), self.secret())) as session:
             # A folder that the settings name and this user lacks is for their status to show.
             layout = lay_out(session.list_folders(), Account(self._server.host, address))
             if all(session.status(name)[b"UIDNEXT"] <= 1 for name in layout.roles):
@@ -92,9 +92,6 @@ class Master:
         with closing(session):
             return _newest_mail(session, junk)
 
-    def _log_in(self, address: str) -> Session:
-        return Session(self._server.account(address), self.secret())
-
 
 def _newest_mail(session: Session, junk: str | None) -> list[object]:
     newest = (one._replace(saved=0) for one in _newest_headers(session, junk, 1))
@@ -108,7 +105,7 @@ def _lately_delivered_to(session: Session, junk: str | None) -> Iterator[str]:
 
 
 def _newest_headers(session: Session, junk: str | None, count: int) -> list[Content]:
-    """Of the inbox and Junk."""
+    """The last `count` in the inbox, and in Junk."""
     found: list[Content] = []
     for folder in (INBOX, *(one.name for one in session.list_folders() if one.name == junk)):
         session.select(folder)

@@ -19,7 +19,7 @@ from mailfilter.imap.observe.scanner import PAUSE_SECONDS, Scanner
 from mailfilter.imap.pool.master import Master
 from mailfilter.imap.refusals import LoginRefused
 from mailfilter.imap.session import Session
-from mailfilter.imap.watcher import Keeper, Status, advance
+from mailfilter.imap.watcher import BaseWatcher, Status, advance
 from mailfilter.message.folders import Role
 from mailfilter.tracking import Stage
 
@@ -27,7 +27,7 @@ from mailfilter.tracking import Stage
 LONGEST_WAIT: Final = 45.0
 # News is often followed by more, so the wait starts short and triples while nothing happens.
 WAIT_AFTER_NEWS: Final = 1.0
-# A user may have hundreds of these, and every move that teaches shows in some other folder too.
+# A visit does not check these. They can be many, and a move that teaches shows elsewhere too.
 LEFT_TO_SURVEYS: Final = (Role.ORDINARY, Role.ARCHIVE, Role.TRASH, Role.ALL)
 # Mail settles, and is flagged in those folders, even while the rest are quiet.
 SURVEY_SECONDS: Final = 3600.0
@@ -36,7 +36,7 @@ TURN_SECONDS: Final = 2.0
 QUICK_SEEDING: Final = 200
 
 
-class Visitor(Keeper):
+class Visitor(BaseWatcher):
     def __init__(
         self, filter_: Filter, account: Account, master: Master, on_change: Callable[[], None]
     ) -> None:
@@ -132,7 +132,7 @@ class Visitor(Keeper):
 
     def _next_wait(self) -> float:
         if self._wait is None:
-            # Or all users, having started together, would for ever be visited together.
+            # Users who start together would otherwise always be visited together.
             self._wait = LONGEST_WAIT
             return random.uniform(0, LONGEST_WAIT)
         wait = min(self._wait, LONGEST_WAIT)
@@ -141,7 +141,7 @@ class Visitor(Keeper):
 
 
 def _unscanned_mail(scanner: Scanner) -> int:
-    """In the folders that have not had their first scan."""
+    """How many messages the folders hold that have not had their first scan."""
     mailbox = scanner.mailbox
     return sum(
         status[b"MESSAGES"]
