@@ -38,13 +38,8 @@ def wait_for(condition: Callable[[], Found], what: str = "", seconds: float = 30
 def pymap() -> Iterator[int]:
     """Yields its port on loopback."""
     port = free_port()
-    command = [
-        str(Path(sys.executable).with_name("pymap")),
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
+    command = [str(Path(sys.executable).with_name("pymap"))]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
     command += ["--no-tls", "--no-service", "managesieve", "--no-service", "admin"]
     command += ["dict", "--demo-user", USERNAME, "--demo-password", PASSWORD]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:

@@ -35,11 +35,11 @@ class ThreadedServer(ABC, Generic[Table]):
 
     @property
     def last_beat(self) -> float:
-        """It has no loop to get stuck in. What it could wait on is the store, which others show."""
+        """It has no loop to get stuck in, and other workers show when the store is stuck."""
         return time.monotonic()
 
     def reconfigure(self, settings: Table) -> None:
-        """Take all but the address anew, and the Filter's limits."""
+        """Use these settings, bar the address, and the Filter's present limits."""
         self._settings: Table = settings
         self._limits = self._filter.settings.limits
 

@@ -48,7 +48,7 @@ class LoggedOnce:
     def __init__(self, consequence: str) -> None:
         self._consequence = consequence
         self.cause = ""
-        """Of the last round's failure."""
+        """Why the last round failed. Empty if it did not."""
 
     def __enter__(self) -> None:
         pass

@@ -31,7 +31,7 @@ def listen(endpoint: Endpoint, key: str) -> socket.socket:
 
 
 def is_allowed(peer: object, networks: Sequence[str]) -> bool:
-    """Every peer is on a Unix socket, or with no list, which only loopback may lack."""
+    """Anyone may use a Unix socket, or a port without a list, which must be on loopback."""
     if not networks or not isinstance(peer, tuple):
         return True
     address = ipaddress.ip_address(peer[0])

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 
 def make_folder(folder: Path) -> None:
-    """A folder inside the state folder."""
+    """For a folder inside the state folder. It may exist already."""
     with suppress(FileExistsError):
         folder.mkdir(0o700)
         if os.geteuid() == 0:

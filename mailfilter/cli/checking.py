@@ -34,14 +34,12 @@ def check() -> tuple[int, str]:
 
 
 def daemon_runs(filter_: Filter, daemon: Mapping[str, Any] | None) -> str:
-    folder = filter_.settings.state_dir
-    assert folder is not None
     if daemon is None:
         raise ServerError(
             "the daemon is not running. Start it with `mailfilter service install` or"
             " `mailfilter run`, and see its log for why it stopped"
         )
-    if daemon.get("pid") and (since := stuck_since(folder)):
+    if daemon.get("pid") and (since := stuck_since(filter_.settings.state_folder)):
         raise ServerError(f"the daemon has been stuck since {common.local_time(since)}: restart it")
     return "the daemon runs"
 
@@ -85,12 +83,10 @@ def model_warnings(filter_: Filter) -> list[str]:
 
 
 def _findings(filter_: Filter) -> tuple[int, list[str]]:
-    settings = filter_.settings
-    assert settings.state_dir is not None
-    daemon = running_daemon(settings.state_dir)
+    daemon = running_daemon(filter_.settings.state_folder)
     summary = daemon_runs(filter_, daemon)
     assert daemon is not None
-    # At once, so that several that are silent take no longer than one.
+    # In parallel, so that several silent listeners take no longer than one.
     with ThreadPoolExecutor() as pool:
         tries = {name: pool.submit(probe) for name, probe in _probes(filter_)}
     failures = [f"{name}: {error}" for name, one in tries.items() if (error := one.exception())]

@@ -156,11 +156,9 @@ def local_time(seconds: float) -> str:
 
 
 def iso_time(seconds: float | None) -> str | None:
-    return (
-        None
-        if seconds is None
-        else datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="milliseconds")
-    )
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="milliseconds")
 
 
 def counted(count: int, noun: str) -> str:
@@ -180,7 +178,7 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], object]]
 
 
 class Reading:
-    """Mail from the command line, batch by batch. What is skipped is told of as it comes."""
+    """Mail from the command line, batch by batch. It says at once what it skips."""
 
     def __init__(self, items: Sequence["Tagged"], kind: Kind, *, for_teaching: bool) -> None:
         self._items, self._kind, self._for_teaching = items, kind, for_teaching
@@ -198,10 +196,8 @@ class Reading:
 
         for portion in read_batches(self._items, self._kind, for_teaching=self._for_teaching):
             for skipped in portion.skipped:
-                note(
-                    f"{'cannot read' if skipped.is_error else 'skipping'} {skipped.name}:"
-                    f" {skipped.reason}"
-                )
+                verb = "cannot read" if skipped.is_error else "skipping"
+                note(f"{verb} {skipped.name}: {skipped.reason}")
                 self._unreadable += skipped.is_error
                 self._skipped += skipped.reason != NEVER_LEARNED
             if portion.batch:

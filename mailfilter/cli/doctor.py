@@ -60,7 +60,6 @@ def _report_warnings(settings: Settings) -> bool:
 
 
 def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callable[[], str]]]:
-    assert settings.state_dir is not None
     yield "permissions", partial(_permissions, settings, path)
     yield "store", partial(_store, settings)
     yield "authentication", partial(_authentication, settings)
@@ -70,7 +69,7 @@ def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callab
         yield "server", partial(_server, settings)
     yield "daemon", partial(_daemon, settings, path)
     for key, table in settings.sockets.items():
-        yield key, partial(_listener, key, table, settings.state_dir)
+        yield key, partial(_listener, key, table, settings.state_folder)
     if proxy := settings.proxy:
         yield "next hop", partial(probes.probe_next_hop, proxy, settings.limits.next_hop_seconds)
 
@@ -81,8 +80,8 @@ def _settings(path: Path | None) -> str:
 
 
 def _permissions(settings: Settings, config: Path | None) -> str:
-    assert settings.state_dir is not None
-    store = [settings.state_dir, *settings.state_dir.glob("mailfilter.db*")]
+    folder = settings.state_folder
+    store = [folder, *folder.glob("mailfilter.db*")]
     passwords = [login.password_file for login in settings.logins if login.password_file]
     exposed = [path for path in store if path.exists() and path.stat().st_mode & 0o077]
     exposed += [path for path in passwords if path.exists() and is_exposed(path)]
@@ -92,12 +91,12 @@ def _permissions(settings: Settings, config: Path | None) -> str:
         raise ConfigError(
             f"other users can read mail excerpts or a password. Run: chmod go= {names}"
         )
-    if settings.state_dir.exists():
-        owner = settings.state_dir.stat().st_uid
-        if any(path.lstat().st_uid != owner for path in settings.state_dir.glob("mailfilter.db*")):
+    if folder.exists():
+        owner = folder.stat().st_uid
+        if any(path.lstat().st_uid != owner for path in folder.glob("mailfilter.db*")):
             raise StoreError(
                 f"the store's files do not belong to its folder's owner. Run: chown -R {owner}"
-                f" {settings.state_dir}/"
+                f" {folder}/"
             )
     return "the store and secrets are private"
 
@@ -134,8 +133,7 @@ def _account(settings: Settings, account: Account) -> str:
 
 
 def _daemon(settings: Settings, config: Path | None) -> str:
-    assert settings.state_dir is not None
-    daemon = running_daemon(settings.state_dir)
+    daemon = running_daemon(settings.state_folder)
     if daemon is None and not _should_run(settings, config):
         return (
             "it has not been started yet: `mailfilter service install` does that"
@@ -160,10 +158,9 @@ def _server(settings: Settings) -> str:
 
 def _should_run(settings: Settings, config: Path | None) -> bool:
     """A mail server waits on a listener. An account can be tried out before the first start."""
-    assert settings.state_dir is not None
     if settings.listeners:
         return True
-    is_set_up = has_run(settings.state_dir) or (config and service.is_installed(config))
+    is_set_up = has_run(settings.state_folder) or (config and service.is_installed(config))
     return bool(settings.logins and is_set_up)
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Final, TextIO
@@ -24,29 +25,24 @@ from mailfilter.evaluation.replay import (
     replay,
     replay_categories,
 )
-from mailfilter.filter import LABELS
+from mailfilter.filter import LABELS, Batch
 from mailfilter.filter.batch import KINDS, spread_evenly
 from mailfilter.filter.file_batches import read_batches
 from mailfilter.message.files import Accept, File
 
-_SHARE: Final = click.FloatRange(0, 1)
 _PLOT_FORMATS: Final = (".png", ".svg", ".pdf")
+
+_count_option = partial(click.option, default=0, type=click.IntRange(0), metavar="N")
+_share_option = partial(click.option, default=0.0, type=click.FloatRange(0, 1), metavar="SHARE")
+_paths_option = partial(click.option, multiple=True, type=common.PATH, metavar="PATH")
 
 
 @click.command()
 @click.argument(
     "corpus", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
-@click.option(
-    "--spam",
-    multiple=True,
-    metavar="PATH",
-    type=common.PATH,
-    help="Spam for a hold-out test, instead of CORPUS.",
-)
-@click.option(
-    "--ham", multiple=True, metavar="PATH", type=common.PATH, help="Ham for a hold-out test."
-)
+@_paths_option("--spam", help="Spam for a hold-out test, instead of CORPUS.")
+@_paths_option("--ham", help="Ham for a hold-out test.")
 @click.option(
     "--holdout",
     type=click.FloatRange(0, 1, True, True),
@@ -55,70 +51,35 @@ _PLOT_FORMATS: Final = (".png", ".svg", ".pdf")
 @click.option("--shuffle", is_flag=True, help="Replay in a random order.")
 @click.option("--random-seed", default=0, show_default=True, help="For every random choice.")
 @click.option("--kind", type=click.Choice(list(KINDS)), help="Instead of model.kind.")
-@click.option(
-    "--seeded",
-    default=0,
-    type=click.IntRange(0),
-    metavar="N",
-    help="Teach the first N without scoring them.",
-)
+@_count_option("--seeded", help="Teach the first N without scoring them.")
 @click.option(
     "--feedback",
     default="all",
     show_default=True,
     type=click.Choice(["all", "corrections", "kept"]),
-    help=(
-        "Teach every message, only the user's corrections, or those and what the daemon would"
-        " infer."
-    ),
+    help="Teach every message, only the user's corrections, or those and what the daemon would"
+    " infer.",
 )
-@click.option(
-    "--delay",
-    default=0,
-    type=click.IntRange(0),
-    metavar="N",
-    help="Teach each message N messages late.",
-)
-@click.option(
-    "--unreported",
-    default=0.0,
-    type=_SHARE,
-    metavar="SHARE",
-    help="Of missed spam, that the user leaves in the inbox.",
-)
+@_count_option("--delay", help="Teach each message N messages late.")
+@_share_option("--unreported", help="Of missed spam, that the user leaves in the inbox.")
 @click.option("--junk-unopened", is_flag=True, help="The user never rescues anything.")
-@click.option(
-    "--wrong-labels",
-    default=0.0,
-    type=_SHARE,
-    metavar="SHARE",
-    help="Of messages, that the user gets wrong.",
-)
+@_share_option("--wrong-labels", help="Of messages, that the user gets wrong.")
 @click.option("--mix", is_flag=True, help="Spread each label evenly over the replay.")
 @click.option(
     "--life", is_flag=True, help="Play a user's first weeks, with the daemon's own rules."
 )
-@click.option(
+@_count_option(
     "--held-ham",
     default=500,
     show_default=True,
-    type=click.IntRange(0),
-    metavar="N",
     help="With --life, the wanted mail that the account starts with.",
 )
-@click.option(
-    "--held-spam",
-    default=0,
-    type=click.IntRange(0),
-    metavar="N",
-    help="With --life, the spam that Junk starts with.",
-)
-@click.option(
+@_count_option("--held-spam", help="With --life, the spam that Junk starts with.")
+@_count_option(
     "--arrivals",
     default=1000,
     show_default=True,
     type=click.IntRange(1),
-    metavar="N",
     help="With --life, how many messages arrive.",
 )
 @click.option(
@@ -184,7 +145,7 @@ def evaluate(
         if shuffle or holdout:
             chance.shuffle(index)
         index = spread_evenly(index) if mix else index
-        labels, examples = [label for label, _ in index], _indexed(index, settings.model.kind)
+        labels, examples = [label for label, _ in index], _from_index(index, settings.model.kind)
     else:
         examples = _from_folders(corpus, spam, ham, settings.model.kind)
         chance.shuffle(examples)
@@ -239,34 +200,31 @@ def _has_label_folders(corpus: Path) -> bool:
     return sum(path.is_dir() for path in corpus.iterdir()) > 1
 
 
-def _indexed(index: Sequence[tuple[str, Path]], kind: Kind) -> Iterator[Example]:
+def _from_index(index: Sequence[tuple[str, Path]], kind: Kind) -> Iterator[Example]:
     """Each line of an index is exactly one message, whatever the file holds."""
     files = [(label, File(str(path), Accept.ONE_OF_ANYTHING, named=True)) for label, path in index]
     for portion in read_batches(files, kind, for_teaching=False):
         for skipped in portion.skipped:
             raise InputError(f"cannot read {skipped.name}: {skipped.reason}")
         if portion.batch:
-            yield from (
-                (label, portion.batch.message(number)) for number, label in enumerate(portion.tags)
-            )
+            yield from _examples(portion.batch, portion.tags)
 
 
 def _from_folders(
     corpus: Path | None, spam: Sequence[str], ham: Sequence[str], kind: Kind
 ) -> list[Example]:
-    files = common.tagged_files("spam", spam, Accept.MAIL) + common.tagged_files(
-        "ham", ham, Accept.WANTED_MAIL
-    )
+    files = common.tagged_files("spam", spam, Accept.MAIL)
+    files += common.tagged_files("ham", ham, Accept.WANTED_MAIL)
     for name, path in common.category_folders(str(corpus)) if corpus else ():
         files += common.tagged_files(name, [path], Accept.ANY_TEXT)
     reading = common.Reading(files, kind, for_teaching=True)
-    examples = [
-        (label, batch.message(number))
-        for batch, _, labels in reading
-        for number, label in enumerate(labels)
-    ]
+    examples = [one for batch, _, labels in reading for one in _examples(batch, labels)]
     reading.finish()
     return examples
+
+
+def _examples(batch: Batch, labels: Sequence[str]) -> list[Example]:
+    return [(label, batch.message(number)) for number, label in enumerate(labels)]
 
 
 def _print_spam(results: Sequence[Result], *, as_json: bool) -> None:

@@ -71,13 +71,8 @@ def words(top: int, as_json: bool) -> None:
       mailfilter words --top 10
     """
     with common.open_filter() as filter_:
-        found = [
-            pair
-            for task in Task
-            for pair in filter_.explainer.marking_words(
-                references.whose(filter_), task, top
-            ).items()
-        ]
+        user, marking = references.whose(filter_), filter_.explainer.marking_words
+        found = [pair for task in Task for pair in marking(user, task, top).items()]
     if as_json:
         click.echo(
             json.dumps({label: [word._asdict() for word in marks] for label, marks in found})

@@ -2,18 +2,17 @@
 
 import json
 import os
-import re
 import secrets
 import sys
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import click
 
 from mailfilter.cli import common, init_server, passwords
 from mailfilter.config import load
 from mailfilter.config.credentials import exposes_password, read_secret
-from mailfilter.config.editing import password_path, set_password
+from mailfilter.config.editing import password_path, safe_name, set_password
 from mailfilter.config.providers import provider_of
 from mailfilter.config.settings import (
     DEFAULT_USER,
@@ -29,8 +28,10 @@ from mailfilter.evaluation.measures import spam_measures
 from mailfilter.evaluation.replay import User, replay
 from mailfilter.filter import Batch
 from mailfilter.filter.scale import Rate, lacking
-from mailfilter.imap.inspection import describe, inspecting, recent_mail
+from mailfilter.imap.inspection import inspecting, login_report, recent_mail
 from mailfilter.message.digest import Digest
+
+Options = dict[str, Any]
 
 
 @click.command()
@@ -70,7 +71,7 @@ from mailfilter.message.digest import Digest
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing.")
 @common.user_option
 @common.config_option
-def init(yes: bool, password_file: IO[bytes] | None, **given: Any) -> None:
+def init(yes: bool, **given: Any) -> None:
     """Add an IMAP account: log in, try the filter on its mail, and write the settings.
 
     It moves nothing and overwrites nothing. A further account gets a model of its own, unless
@@ -88,21 +89,15 @@ def init(yes: bool, password_file: IO[bytes] | None, **given: Any) -> None:
     if existing and exposes_password(path, existing):
         existing = _move_passwords_out(path, existing)
     if given["server"] or given["master_user"]:
-        _add_server(path, existing, given, password_file, ask=not yes)
+        _add_server(path, existing, given, ask=not yes)
     elif given["domain"]:
         raise click.UsageError("--domain is for --server.")
     else:
-        _add_account(path, existing, given, password_file, ask=not yes)
+        _add_account(path, existing, given, ask=not yes)
 
 
-def _add_account(
-    path: Path,
-    existing: Settings | None,
-    given: dict[str, Any],
-    password_file: IO[bytes] | None,
-    *,
-    ask: bool,
-) -> None:
+def _add_account(path: Path, existing: Settings | None, given: Options, *, ask: bool) -> None:
+    password_file = given["password_file"]
     table = _account_table(given, existing, ask=ask)
     secret: str | None = None
     if not (table["password_command"] or table["oauth2_token_command"]):
@@ -116,11 +111,7 @@ def _add_account(
     addition, settings = _with_tables(path, {"[[account]]": table})
     account = settings.account[-1]
     with inspecting(account, secret or read_secret(account)) as (session, layout):
-        common.show(
-            f"Logged in to {account.host}. Folders:",
-            *(f"  {line}" for line in describe(layout)),
-            "",
-        )
+        common.show(*login_report(account.host, layout))
         sys.stdout.flush()
         _try_out(recent_mail(session, layout, account), settings)
     if ask and sys.stdin.isatty():
@@ -132,26 +123,19 @@ def _add_account(
     )
 
 
-def _add_server(
-    path: Path,
-    existing: Settings | None,
-    given: dict[str, Any],
-    password_file: IO[bytes] | None,
-    *,
-    ask: bool,
-) -> None:
+def _add_server(path: Path, existing: Settings | None, given: Options, *, ask: bool) -> None:
+    password_file = given["password_file"]
     tables = init_server.server_tables(given, existing)
     secret: str | None = None
     if not given["password_command"]:
         tables["[server]"]["password_file"] = password_path(path, "server").name
-        is_in_use = password_file or (ask and (given["address"] or given["master_user"]))
-        if not is_in_use and given["address"]:
+        exists_already = password_file or (ask and (given["address"] or given["master_user"]))
+        if not exists_already and given["address"]:
             raise click.UsageError("To try --address with --yes, give --password-file too.")
-        secret = (
-            passwords.read(password_file, "Master password")
-            if is_in_use
-            else secrets.token_urlsafe()
-        )
+        if exists_already:
+            secret = passwords.read(password_file, "Master password")
+        else:
+            secret = secrets.token_urlsafe()
     addition, settings = _with_tables(path, tables)
     assert settings.server is not None
     if address := given["address"]:
@@ -195,9 +179,7 @@ def _command(path: Path) -> str:
     return "mailfilter" if path == load.find_config() else f"mailfilter --config {path}"
 
 
-def _account_table(
-    given: dict[str, Any], existing: Settings | None, *, ask: bool
-) -> dict[str, Any]:
+def _account_table(given: Options, existing: Settings | None, *, ask: bool) -> dict[str, Any]:
     if not (given["address"] or given["username"] or ask):
         raise click.UsageError("With --yes, give --address.")
     address = (given["address"] or given["username"] or click.prompt("E-mail address")).strip()
@@ -217,7 +199,7 @@ def _account_table(
     for other in accounts:
         if (other.host, other.username) == (host, username) and given["port"] in (None, other.port):
             raise ConfigError(f"{username} is in the settings already, as the account {other.name}")
-    name = given["name"] or re.sub(r"[^\w.@+-]", "_", address.lower())
+    name = given["name"] or safe_name(address.lower())
     user = common.named_user() or (name if accounts else DEFAULT_USER)
     if accounts and ask and not common.named_user() and sys.stdin.isatty():
         same = (
@@ -246,6 +228,7 @@ def _account_table(
 
 
 def _try_out(mail: list[tuple[str, Digest]], settings: Settings) -> None:
+    """Show how a throwaway model does on the account's own mail."""
     spam = sum(label == "spam" for label, _ in mail)
     common.show(
         f"Found {spam:,} spam in Junk and {len(mail) - spam:,} read messages to learn from."
@@ -286,9 +269,8 @@ def _write(path: Path, addition: str, account: Account | Server, secret: str | N
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if secret and account.password_file:
-            with open(
-                os.open(account.password_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb"
-            ) as stream:
+            new = os.open(account.password_file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            with open(new, "wb") as stream:
                 stream.write(f"{secret}\n".encode())
         try:
             with path.open("a", encoding="utf-8") as settings:

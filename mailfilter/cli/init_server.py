@@ -14,7 +14,7 @@ from mailfilter.config.load import is_loopback
 from mailfilter.config.recipients import server_address
 from mailfilter.config.settings import Server, Settings
 from mailfilter.errors import ConfigError, ServerError
-from mailfilter.imap.inspection import describe, inspecting
+from mailfilter.imap.inspection import inspecting, login_report
 from mailfilter.imap.login import Unreachable
 
 MASTER_USER: Final = "mailfilter"
@@ -23,7 +23,7 @@ _LMTP_PROXY: Final = {"listen": "lmtp://127.0.0.1:10025", "next_hop": "lmtp:///r
 
 
 def server_tables(given: dict[str, Any], existing: Settings | None) -> dict[str, dict[str, Any]]:
-    """With a proxy if there is no listener yet, since users are found as their mail passes."""
+    """[server], and [proxy] if there is no listener yet: users are found as their mail passes."""
     if existing and existing.server:
         raise ConfigError(
             "the settings have [server] already: `mailfilter password` changes its own"
@@ -124,11 +124,7 @@ def next_steps(settings: Settings, command: str, *, has_new_proxy: bool) -> list
 
 def _show_mailbox(server: Server, address: str, secret: str) -> None:
     with inspecting(server.account(address), secret) as (_, layout):
-        common.show(
-            f"Logged in to {server.host} as {server.master_user}, for {address}. Folders:",
-            *(f"  {line}" for line in describe(layout)),
-            "",
-        )
+        common.show(*login_report(f"{server.host} as {server.master_user}, for {address}", layout))
 
 
 def _shipped(name: str) -> Path:

@@ -36,11 +36,11 @@ entry_option = click.option(
 class Named(NamedTuple):
     mail: Mention
     entry: Entry | None = None
-    """If that is how it was named."""
+    """The entry of history, if the user named it by one."""
 
 
 def whose(filter_: Filter) -> str:
-    """Without --user, `default` would do nothing where all mail belongs to other users."""
+    """The user that is meant. It is not `default` where all mail belongs to others."""
     if named := common.named_user():
         return named
     users = filter_.users.names()
@@ -66,12 +66,13 @@ def accounts(filter_: Filter, name: str | None, users: Collection[str] = ()) -> 
 
 
 def some(names: Sequence[str]) -> str:
+    """The first few, and how many more there are."""
     more = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def split(arguments: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Into paths and references. A file of that name comes first."""
+    """The paths, and the references. An argument that names a file is always a path."""
     paths: list[str] = []
     references: list[str] = []
     for text in arguments:
@@ -81,7 +82,7 @@ def split(arguments: Iterable[str]) -> tuple[list[str], list[str]]:
 
 
 def resolve(filter_: Filter, references: Iterable[str | int]) -> list[Named]:
-    """All of them, or an error. An entry is its own user's, which must be --user if given."""
+    """Find every one, or raise. With --user, another user's entry is not found."""
     records, named = filter_.records, common.named_user()
     wanted = [int(one) if _NUMBER.fullmatch(str(one)) else str(one) for one in references]
     by_id = _by_message_id(filter_, [one for one in wanted if isinstance(one, str)])

@@ -1,12 +1,11 @@
 """The `digest` command."""
 
 import click
-from imapclient.exceptions import IMAPClientError
 
 from mailfilter.cli import common, references
-from mailfilter.errors import ConfigError, MailfilterError
+from mailfilter.errors import ConfigError
 from mailfilter.imap.review_mail import ReviewPoster
-from mailfilter.imap.watcher import cause_of
+from mailfilter.imap.watcher import ACCOUNT_FAILURES, cause_of
 
 
 @click.command()
@@ -35,7 +34,7 @@ def digest(name: str | None) -> None:
         for account in accounts:
             try:
                 count = ReviewPoster(filter_, account).post_now()
-            except (MailfilterError, IMAPClientError, OSError) as error:
+            except ACCOUNT_FAILURES as error:
                 common.note(f"{account.name}: {cause_of(error, account.host)}")
                 failed = True
                 continue

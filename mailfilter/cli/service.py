@@ -106,30 +106,24 @@ def uninstall(scope: str | None, unit_dir: Path | None) -> None:
 def is_installed(config: Path) -> bool:
     """Whether a unit in systemd's own folders runs the daemon with these settings."""
     units = (_unit_path(None, system=system) for system in (True, False))
-    command = f" {_quoted(str(config)).replace('$', '$$')} run\n"
+    command = f" {_command_line(str(config), 'run')}\n"
     return any(os.access(unit, os.R_OK) and command in unit.read_text() for unit in units)
 
 
 def unit_text(config: Path, settings: Settings, *, system: bool) -> str:
-    template = (
-        files("mailfilter.service")
-        .joinpath(UNIT if system else "mailfilter-user.service")
-        .read_text()
-    )
+    template = files("mailfilter.service") / (UNIT if system else "mailfilter-user.service")
     # -P keeps the working folder, where anyone's `mailfilter` may lie, off the import path.
     words = (sys.executable, "-P", "-m", "mailfilter", "--config", str(config), "run")
-    lines = [f"ExecStart={' '.join(_quoted(word).replace('$', '$$') for word in words)}"]
+    lines = [f"ExecStart={_command_line(*words)}"]
     if system:
         for account in settings.logins:
             if account.password_file and account.password_file.exists():
                 source = str(account.password_file).replace("%", "%%")
                 lines.append(f"LoadCredential={credential_name(account)}:{source}")
-    elif any(
-        account.password_command or account.oauth2_token_command for account in settings.logins
-    ):
+    elif any(one.password_command or one.oauth2_token_command for one in settings.logins):
         # The user's service manager has a shorter PATH than the shell that tried the command.
         lines.append(f"Environment={_quoted('PATH=' + os.environ.get('PATH', os.defpath))}")
-    return re.sub(r"(?m)^ExecStart=.*", lambda _: "\n".join(lines), template)
+    return re.sub(r"(?m)^ExecStart=.*", lambda _: "\n".join(lines), template.read_text())
 
 
 def _obstacles(config: Path, settings: Settings) -> list[str]:
@@ -166,19 +160,18 @@ def _is_system(scope: str | None) -> bool:
 
 
 def _unit_path(unit_dir: Path | None, *, system: bool) -> Path:
-    return (
-        unit_dir
-        or (Path("/etc/systemd/system") if system else user_config().parents[1] / "systemd/user")
-    ) / UNIT
+    usual = Path("/etc/systemd/system") if system else user_config().parents[1] / "systemd/user"
+    return (unit_dir or usual) / UNIT
+
+
+def _command_line(*words: str) -> str:
+    return " ".join(map(_quoted, words)).replace("$", "$$")
 
 
 def _quoted(word: str) -> str:
     word = word.replace("%", "%%")
-    return (
-        word
-        if re.fullmatch(r"[\w@%+=:,./-]+", word)
-        else '"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"'
-    )
+    is_plain = re.fullmatch(r"[\w@%+=:,./-]+", word)
+    return word if is_plain else '"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"'
 
 
 def _systemctl(*arguments: str, system: bool) -> None:
@@ -190,14 +183,12 @@ def _systemctl(*arguments: str, system: bool) -> None:
 
 
 def _failure(*command: str) -> str | None:
+    """Run it. Returns why it failed, if it did."""
     try:
         result = subprocess.run(
             command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False
         )
     except OSError as error:
         return error.strerror
-    return (
-        (" ".join(result.stderr.split()) or f"status {result.returncode}")
-        if result.returncode
-        else None
-    )
+    said = " ".join(result.stderr.split())
+    return (said or f"status {result.returncode}") if result.returncode else None

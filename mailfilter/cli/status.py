@@ -55,8 +55,7 @@ def _report(filter_: Filter) -> dict[str, Any]:
         names = [named]
     elif settings.listeners or not accounts:
         names.append(DEFAULT_USER)
-    assert settings.state_dir is not None
-    daemon = running_daemon(settings.state_dir)
+    daemon = running_daemon(settings.state_folder)
     unheard = {"state": "stopped" if daemon is None else "unknown", "detail": ""}
     published, pid = (daemon or {}).get("accounts", {}), (daemon or {}).get("pid")
     described = {one.name: {"user": one.user, "action": one.action} for one in accounts}
@@ -65,10 +64,10 @@ def _report(filter_: Filter) -> dict[str, Any]:
             "running": daemon is not None,
             "pid": pid,
             "started": common.iso_time((daemon or {}).get("started")),
-            "stuck_since": common.iso_time(stuck_since(settings.state_dir) if pid else None),
+            "stuck_since": common.iso_time(stuck_since(settings.state_folder) if pid else None),
         },
         **({"server": daemon["server"]} if daemon and "server" in daemon else {}),
-        "state_dir": str(settings.state_dir),
+        "state_dir": str(settings.state_folder),
         "accounts": {
             name: published.get(name, unheard)
             | described.get(name, {})

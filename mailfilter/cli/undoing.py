@@ -7,17 +7,16 @@ from functools import partial
 from typing import Final
 
 import click
-from imapclient.exceptions import IMAPClientError
 
 from mailfilter.cli import common, references
 from mailfilter.cli.references import Named
 from mailfilter.config.settings import Account
 from mailfilter.daemon.lock_and_status import running_daemon
-from mailfilter.errors import ConfigError, InputError, MailfilterError
+from mailfilter.errors import ConfigError, InputError
 from mailfilter.filter import Filter
 from mailfilter.filter.corrections import Change, Span
 from mailfilter.imap import undo as moves
-from mailfilter.imap.watcher import cause_of
+from mailfilter.imap.watcher import ACCOUNT_FAILURES, cause_of
 from mailfilter.units import DAY
 
 # A running daemon confirms a move within a second or so of making it.
@@ -81,8 +80,7 @@ def undo(
             common.note(f"undo reaches back only to {common.local_time(reach)}")
         # Lessons go first, or a running daemon would go on junking by them.
         junked = _take_back(filter_, spans, dry_run=dry_run) if spans or lessons else set()
-        assert filter_.settings.state_dir is not None
-        is_running = running_daemon(filter_.settings.state_dir) is not None
+        is_running = running_daemon(filter_.settings.state_folder) is not None
         undo_moves = partial(
             moves.undo,
             filter_,
@@ -102,7 +100,7 @@ def undo(
 
 def _sole_user(filter_: Filter, name: str | None) -> str:
     """One user's bad hour must not cost the others their lessons."""
-    if user := references.accounts(filter_, name, ())[0].user if name else common.named_user():
+    if user := references.accounts(filter_, name)[0].user if name else common.named_user():
         return user
     if len(users := filter_.users.names()) > 1:
         raise InputError(f"say whose lessons to take back with --user: {references.some(users)}")
@@ -156,7 +154,7 @@ def _return_mail(
     for account in accounts:
         try:
             undone = undo_moves(account)
-        except (MailfilterError, IMAPClientError, OSError) as error:
+        except ACCOUNT_FAILURES as error:
             common.note(f"{account.name}: {cause_of(error, account.host)}")
             succeeded = False
             continue
@@ -174,7 +172,7 @@ def _return_mail(
 
 
 def _mention_blocks(filter_: Filter, span: Span) -> None:
-    """They stand, being no lessons, but one of them may be the cause of the trouble."""
+    """`undo` leaves the block list alone, but an entry there may be the cause of the trouble."""
     listed = filter_.lists.entries(span.user, "block")
     if made := [one.entry for one in listed if one.time and span.since <= one.time < span.until]:
         common.show(

@@ -113,12 +113,12 @@ def password(name: str | None, password_file: IO[bytes] | None) -> None:
         common.note("the server has no user yet, so the password has not been tried")
     assert config is not None
     common.show(f"Wrote the password to {set_password(config, settings, login, secret)}")
-    if settings.state_dir and running_daemon(settings.state_dir) is not None:
+    if running_daemon(settings.state_folder) is not None:
         common.show("For the daemon to use it, run `mailfilter service install` or restart it.")
 
 
 def _describe(filter_: Filter) -> list[dict[str, Any]]:
-    listed = {
+    listed: dict[str, dict[str, Any]] = {
         user: {"user": user, **filter_.users.lessons(user), "accounts": [], "addresses": []}
         for user in filter_.users.names()
     }
@@ -130,18 +130,16 @@ def _describe(filter_: Filter) -> list[dict[str, Any]]:
     ):
         for name, user in users_by_name.items():
             if user in listed:
-                names: Any = listed[user][key]
-                names.append(name)
+                listed[user][key].append(name)
     return list(listed.values())
 
 
 def _check_unwatched(filter_: Filter, user: str) -> None:
-    """An [[account]] would learn it all again at once."""
+    """A user whose [[account]] is still watched would be learned again at once."""
     settings = filter_.settings
     if named := [account.name for account in settings.account if account.user == user]:
         raise ConfigError(f"{user} has the account {named[0]}: take it out of the settings first")
-    assert settings.state_dir is not None
-    watched = (running_daemon(settings.state_dir) or {}).get("accounts", {})
+    watched = (running_daemon(settings.state_folder) or {}).get("accounts", {})
     for name in filter_.users.watched_as(user):
         if name in watched and not filter_.users.is_enrolled(name):
             raise ConfigError(f"the daemon still watches the account {name}: reload it first")

@@ -18,7 +18,7 @@ _OPEN_TO_OTHERS: Final = stat.S_IXGRP | stat.S_IXOTH
 
 
 def credential_name(account: Account | Server) -> str:
-    """What systemd's LoadCredential calls the password. A master's serves many accounts."""
+    """What systemd's LoadCredential calls the password. One master's serves many accounts."""
     master = account.master_user and f"{account.master_user}@{account.host}.{account.port}"
     return quote(master or account.name, safe="@+").replace("%", "_") + ".password"
 
@@ -46,7 +46,7 @@ def make_private(config: Path, settings: Settings) -> bool:
 
 
 def check_private(config: Path, settings: Settings) -> None:
-    """It does not refuse a file that others cannot get to, since a folder above it is closed."""
+    """Raise if others can read a password in the settings. A closed folder above stops them."""
     folders = (folder.stat().st_mode for folder in config.resolve().parents)
     if exposes_password(config, settings) and all(mode & _OPEN_TO_OTHERS for mode in folders):
         name = next(login.name for login in settings.logins if login.password)

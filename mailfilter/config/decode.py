@@ -14,7 +14,7 @@ from mailfilter.config.advice import advice_on
 from mailfilter.config.settings import Command, Endpoint, Settings, Text
 from mailfilter.errors import ConfigError
 
-# By table. One that has only one needs no prefix.
+# By table. Where there is only one protocol, an address needs no prefix.
 _PROTOCOLS: Final = {
     "proxy": ("smtp", "lmtp"),
     "spamd": ("spamd",),

@@ -12,9 +12,14 @@ from mailfilter.errors import ConfigError
 from mailfilter.private_files import replacing
 
 
+def safe_name(text: str) -> str:
+    """Fit to name an account or a file."""
+    return re.sub(r"[^\w.@+-]", "_", text)
+
+
 def password_path(config: Path, name: str) -> Path:
-    """For a new password file."""
-    path = config.parent / (re.sub(r"[^\w.@+-]", "_", name) + ".secret")
+    """Where a new password file goes."""
+    path = config.parent / f"{safe_name(name)}.secret"
     if os.path.lexists(path):
         raise ConfigError(f"{path} exists already: move it away, or choose another name")
     return path

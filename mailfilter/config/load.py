@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import tomllib
+from operator import attrgetter
 from pathlib import Path
 from typing import Final, TypeVar
 
@@ -31,6 +32,7 @@ MIN_AUTOMATIC_LESSONS: Final = 100
 CREDENTIALS: Final = ("password", "password_file", "password_command", "oauth2_token_command")
 
 _NAME: Final = re.compile(r"\w[\w.@+'&=-]{0,99}")
+_HOST: Final = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*")
 _SENDER: Final = re.compile(r"(?:[^\s@<>*,]+@)?[\w-]+(?:\.[\w-]+)*")
 
 
@@ -148,9 +150,7 @@ def _completed_login(account: Login, where: str) -> Login:
             f'{where}.security = "none" would send the password in the clear, so it is for'
             ' loopback only: use "tls" or "starttls"'
         )
-    if not re.fullmatch(
-        r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|[\da-fA-F]*:[\da-fA-F]*:[\da-fA-F:.]*", account.host
-    ):
+    if not _HOST.fullmatch(account.host):
         raise ConfigError(f'{where}.host must be a bare name, such as "imap.example.org"')
     if account.port > 65535:
         raise ConfigError(f"{where}.port must be at most 65535")
@@ -169,13 +169,12 @@ def _completed_login(account: Login, where: str) -> Login:
 
 
 def _check_accounts_differ(accounts: tuple[Account, ...]) -> None:
+    mailbox = attrgetter("host", "port", "username")
     for number, account in enumerate(accounts):
         for other in accounts[:number]:
             if account.name == other.name:
                 raise ConfigError(f"two accounts have the name {account.name}: rename one")
-            if all(
-                getattr(account, key) == getattr(other, key) for key in ("host", "port", "username")
-            ):
+            if mailbox(account) == mailbox(other):
                 raise ConfigError(
                     f"accounts {other.name} and {account.name} are one mailbox: remove one"
                 )

@@ -21,7 +21,7 @@ def account_for(settings: Settings, recipient: str) -> Account | None:
 
 
 def server_address(server: Server, recipient: str) -> str | None:
-    """In lower case and without its tag. None if it cannot name one of the server's users."""
+    """The recipient in lower case, without a tag. None if it can be no user of the server."""
     local, at, domain = unicodedata.normalize("NFC", recipient.lower()).rpartition("@")
     if not at and len(server.domains) == 1:
         # spamc sends the name of a system user.

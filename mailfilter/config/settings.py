@@ -113,7 +113,7 @@ class Server(MailboxSettings, frozen=True):
         return is_address and (not self.domains or domain in self.domains)
 
     def account(self, address: str) -> Account:
-        """Of the user who is named by this address."""
+        """The account of the user who is named by this address."""
         login = address.partition("@")[0] if self.strip_domain else address
         shared = {key: getattr(self, key) for key in MailboxSettings.__struct_fields__}
         return Account(self.host, login, address, address, (address,), self.master_user, **shared)
@@ -167,6 +167,12 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     milter: Milter | None = None
     limits: Limits = Limits()
     metrics: Metrics | None = None
+
+    @property
+    def state_folder(self) -> Path:
+        """`state_dir`, which loading fills in. Only a store in memory has none."""
+        assert self.state_dir is not None
+        return self.state_dir
 
     @property
     def logins(self) -> list[Account | Server]:

@@ -1,6 +1,6 @@
 """The thread that notes how each account is doing, and shows that the daemon is not stuck.
 
-Contract: it writes to the store only when an account starts or stops failing, or fails otherwise.
+Contract: it writes to the store only when an account starts or stops failing, or its cause changes.
 """
 
 import hashlib
@@ -36,7 +36,7 @@ def works(state: str, detail: str) -> bool:
 
 
 def metrics_label(account: str) -> str:
-    """An account is named by its address unless the settings say otherwise."""
+    """A name is hashed unless it is plain, since by default it is the account's address."""
     if _PLAIN_NAME.fullmatch(account):
         return account
     return f"account.{hashlib.sha256(account.encode()).hexdigest()[:10]}"
@@ -88,8 +88,7 @@ class HealthThread(Routine):
         return failures
 
     def _run(self) -> None:
-        folder, trouble = self._filter.settings.state_dir, LoggedOnce("health")
-        assert folder is not None
+        folder, trouble = self._filter.settings.state_folder, LoggedOnce("health")
         while not self._stopping.wait(TICK_SECONDS):
             self.last_beat = time.monotonic()
             with trouble:

@@ -70,7 +70,7 @@ def running_daemon(folder: Path) -> dict[str, Any] | None:
 
 
 def stuck_since(folder: Path) -> float | None:
-    """Of a daemon that runs: its last sign of life, if that was too long ago."""
+    """A running daemon's last sign of life, if that was too long ago."""
     with suppress(OSError):
         if time.time() - (last := (folder / _STATUS_FILE).stat().st_mtime) > STUCK_SECONDS:
             return last

@@ -8,7 +8,7 @@ from mailfilter.daemon.routine import Routine
 from mailfilter.errors import LoggedOnce
 from mailfilter.filter import Filter
 
-# Delivery leaves a long run of another process's lessons to this thread.
+# When another process has taught many lessons, this thread loads them, so that no mail waits.
 CATCH_UP_SECONDS: Final = 10.0
 TRIM_SECONDS: Final = 6 * 3600.0
 

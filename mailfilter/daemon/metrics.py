@@ -35,7 +35,7 @@ VERDICTS: Final = get_args(Verdict)
 # A verdict that came by none of these came by an account, whose name may be an address.
 LISTENERS: Final = ("proxy", "spamd", "milter")
 BUCKETS: Final = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
-# Warnings take some queries for each user, and are about days.
+# Warnings cost some queries for each user and change slowly, so they are cached this long.
 WARNINGS_SECONDS: Final = 60.0
 
 
@@ -73,7 +73,7 @@ class Metrics(Collector):
         self._read_store(symptoms=False)
 
     def start_counting(self) -> None:
-        """In place of any earlier instance."""
+        """Count verdicts from now on, in place of any earlier instance."""
         self._filter.activity.observe_verdicts(self._count_verdict)
 
     def collect(self) -> Iterator[Metric]:

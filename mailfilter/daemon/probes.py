@@ -12,7 +12,7 @@ from mailfilter.config.settings import Endpoint, Proxy, Socket
 from mailfilter.errors import ServerError
 from mailfilter.listening import is_allowed
 
-# Monitors commonly give up on a check after ten.
+# Monitors commonly give up on a check after ten seconds.
 PROBE_SECONDS: Final = 4.0
 
 
@@ -21,7 +21,7 @@ class Probe(NamedTuple):
 
     request: bytes
     reply: bytes
-    """A pattern."""
+    """A regular expression."""
 
 
 LISTENERS: Final = {

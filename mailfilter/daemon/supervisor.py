@@ -20,7 +20,7 @@ from mailfilter.errors import ConfigError, MailfilterError
 
 # A signal that lands on another thread, or just before the wait, does not end the wait.
 TICK_SECONDS: Final = 1.0
-# Hundreds of users change their state together at the start.
+# Hundreds of users change state together at the start, and are published together.
 GATHER_SECONDS_PER_ACCOUNT: Final = 0.001
 MAX_ACCOUNTS_NAMED: Final = 5
 
@@ -37,10 +37,9 @@ def run(config: Path | None) -> None:
     for number in (*_STOPS, signal.SIGHUP):
         signal.signal(number, lambda received, _: events.put(received))
     settings = _checked_settings(config, starting=True)
-    assert settings.state_dir is not None
     watchdog, started = systemd.watchdog_seconds(), time.time()
 
-    with lock_and_status.sole_daemon(settings.state_dir):
+    with lock_and_status.sole_daemon(settings.state_folder):
         workers = Workers(settings, lambda: events.put(_CHANGE))
         try:
             news = {_CHANGE}
@@ -50,9 +49,8 @@ def run(config: Path | None) -> None:
                 if news:
                     return_free_memory()
                     _publish(workers, started)
-                    time.sleep(
-                        min(GATHER_SECONDS_PER_ACCOUNT * len(workers.watchers), TICK_SECONDS)
-                    )
+                    gathering = GATHER_SECONDS_PER_ACCOUNT * len(workers.watchers)
+                    time.sleep(min(gathering, TICK_SECONDS))
                 if watchdog:
                     feed_watchdog(workers)
                 news = _take_all(events, min(TICK_SECONDS, (watchdog or math.inf) / 3))
@@ -107,12 +105,11 @@ def _reload(workers: Workers, config: Path | None) -> None:
 
 
 def _publish(workers: Workers, started: float) -> None:
-    assert workers.settings.state_dir is not None
     accounts = {watcher.account.name: watcher.status._asdict() for watcher in workers.watchers}
     status = {"pid": os.getpid(), "started": started, "accounts": accounts}
     if workers.pool:
         status["server"] = workers.pool.status._asdict()
-    lock_and_status.publish(workers.settings.state_dir, status)
+    lock_and_status.publish(workers.settings.state_folder, status)
     states = {name: account["state"] for name, account in accounts.items()}
     systemd.notify(f"READY=1\nSTATUS={_summary(states) or 'listening'}")
 

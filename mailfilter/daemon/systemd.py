@@ -15,6 +15,4 @@ def notify(state: str) -> None:
 def watchdog_seconds() -> float | None:
     microseconds = os.environ.get("WATCHDOG_USEC", "")
     ours = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
-    return (
-        int(microseconds) / 1e6 if ours and microseconds.isdecimal() and int(microseconds) else None
-    )
+    return (int(microseconds) / 1e6 or None) if ours and microseconds.isdecimal() else None

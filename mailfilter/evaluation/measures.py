@@ -45,15 +45,8 @@ def spam_measures(results: Sequence[Result]) -> SpamMeasures:
         missed = float(100 * np.mean(spam <= ham[-1 - int(len(ham) * HAM_LOSS)]))
     counts = Counter((result.label, result.verdict) for result in results)
     unsure = counts["ham", "unsure"] + counts["spam", "unsure"]
-    return SpamMeasures(
-        len(ham),
-        len(spam),
-        counts["ham", "spam"],
-        len(spam) - counts["spam", "spam"],
-        unsure,
-        roca,
-        missed,
-    )
+    ham_junked, spam_missed = counts["ham", "spam"], len(spam) - counts["spam", "spam"]
+    return SpamMeasures(len(ham), len(spam), ham_junked, spam_missed, unsure, roca, missed)
 
 
 def category_measures(results: Sequence[Result]) -> CategoryMeasures:

@@ -14,7 +14,7 @@ class Activity:
         self._db, self._recorder = db, recorder
 
     def observe_verdicts(self, observer: Callable[[Judged], None]) -> None:
-        """Those of this Filter. Mail waits for the observer."""
+        """It is told of each verdict that this Filter gives. Mail waits for it."""
         self._recorder.observer = observer
 
     def lessons_after(self, entry: int | None) -> tuple[list[Taught], int]:
@@ -24,7 +24,7 @@ class Activity:
             return taught, health.last_entry(self._db)
 
     def store_bytes(self) -> int:
-        """Of all that is in the state folder."""
+        """The size of all that is in the state folder."""
         total = 0
         for path in self._db.folder.rglob("*") if self._db.folder else ():
             with suppress(FileNotFoundError):  # a draft that has been renamed

@@ -56,7 +56,7 @@ class Corrections:
         return [row for task in Task for row in self._select(user, task, wanted)]
 
     def latest_lessons(self, named: Collection[int]) -> list[Span]:
-        """Of each message, even if it has been taken back: to ask again takes back no more."""
+        """Each message's last, even if it was taken back, so that asking twice undoes only one."""
         entries = history.entries(self._db, Search(event="lesson", messages=named))
         latest = {entry.message: entry for entry in entries if entry.via != UNDO}
         return list(map(Span.of, latest.values()))

@@ -13,7 +13,7 @@ SURE_POINTS: Final = 7.0
 # Spammers seldom keep an address for a month without one message being junked.
 REGULAR_MESSAGES: Final = 3
 REGULAR_SECONDS: Final = 28 * DAY
-# With fewer a model takes nothing for ham, and a user who only ever tidies could not start it.
+# With fewer ham lessons a model calls nothing ham, so tidying could never teach it the first.
 HAM_TO_KNOW_HAM: Final = 20
 
 KEPT_HAM: Final = Lesson("ham", Source.KEPT)
@@ -37,7 +37,7 @@ class Past(NamedTuple):
     """What the store knows that bears on an inferred lesson."""
 
     verdict: str | None = None
-    """By a ready model."""
+    """The last that a ready model gave it."""
     points: float | None = None
     protected: bool = False
     verdict_now: str | None = None

@@ -60,7 +60,7 @@ class Lists:
         return before
 
     def remove(self, user: str, name: ListName, entries: Sequence[str]) -> dict[str, str]:
-        """All of them, or none. Returns where the settings still have any."""
+        """Remove all of them, or none. Returns where the settings still have any."""
         written = dict(self._in_settings(user, name))
         with self._db.writing():
             stored = lists.among(self._db, user, entries)
@@ -97,7 +97,5 @@ def with_stored(
             if (stored[form] == name if form in stored else entry in from_settings)
         )
 
-    return written._replace(
-        allow=merged("allow", written.allow),
-        block=merged("block", written.block),
-    )
+    allow, block = merged("allow", written.allow), merged("block", written.block)
+    return written._replace(allow=allow, block=block)

@@ -84,7 +84,7 @@ class Maintenance:
                 yield user, task, lessons
 
     def check(self) -> int:
-        """That the store is sound and writable, and its models load. Returns their lessons."""
+        """Raise unless the store is sound and writable and its models load. Counts the lessons."""
         self._db.check()
         self._db.flush()
         if damaged := excerpts.damaged(self._db):

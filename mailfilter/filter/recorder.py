@@ -35,7 +35,7 @@ class Judged(NamedTuple):
     digest: Digest
     judgement: Judgement
     seconds: float = 0
-    """That it took to judge, or to judge the batch that it was in."""
+    """How long it took to judge the message, or the batch that it was in."""
 
 
 class Recorder:
@@ -50,7 +50,7 @@ class Recorder:
         """Told of each verdict at once, in the thread that gave it."""
 
     def record(self, verdicts: Sequence[Judged], *, later: bool = False) -> None:
-        """Unless `later`, now and as part of the caller's transaction."""
+        """Write them in the caller's transaction or, if `later`, from our own thread."""
         if self.observer:
             for one in verdicts:
                 self.observer(one)

@@ -23,11 +23,11 @@ from mailfilter.store.mentions import Mention
 
 
 class Summary(NamedTuple):
-    """Of one user's lessons."""
+    """What one user's lessons add up to."""
 
     labels: Counter[str]
     sources: Counter[str]
-    """Of the spam and ham."""
+    """Where the spam and ham lessons came from."""
     categories: Counter[str]
     newest: float | None
     scale: Scale
@@ -42,9 +42,6 @@ class Records:
     def __init__(self, models: Models) -> None:
         self._db, self._settings = models.db, models.settings.model
         self._acquaintance = models.acquaintance
-
-    def users(self) -> list[str]:
-        return list(dict.fromkeys(user for user, _ in ledger.models(self._db)))
 
     def summary(self, user: str) -> Summary:
         db = self._db
@@ -93,7 +90,7 @@ class Records:
         return entry
 
     def mentions(self, numbers: Iterable[int]) -> dict[int, Mention]:
-        """Of the messages that entries and lessons refer to by these numbers."""
+        """The messages that entries and lessons refer to by these numbers."""
         return mentions.of(self._db, numbers)
 
     def with_message_ids(self, wanted: Collection[str], user: str) -> dict[str, list[int]]:

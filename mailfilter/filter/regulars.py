@@ -12,7 +12,7 @@ from mailfilter.store import messages, sightings
 from mailfilter.store.sightings import Sighting, State
 from mailfilter.tracking import Tracked
 
-# Of one sender's past mail. It bounds the excerpts that an import leaves, and a step's lessons.
+# How much of one sender's past mail is kept to learn from. It bounds what an import costs.
 MAX_BACKLOG: Final = 100
 
 
@@ -23,7 +23,7 @@ class Regulars:
     def note(
         self, tracked: Sequence[Tracked], digests: Mapping[str, Digest], *, arriving: bool
     ) -> None:
-        """Where these messages now are. Only mail that is `arriving` sets off lessons."""
+        """Record where these messages are. Only mail that is `arriving` sets off lessons."""
         db, user, now = self._db, self._user, self._models.clock()
         sightings.set_junked(db, user, [(one.identity, one.role is Role.JUNK) for one in tracked])
         if not digests:
@@ -64,7 +64,7 @@ class Regulars:
         return bool(sightings.settled(self._db, self._user, before, 1))
 
     def take_settled(self, before: float, most: int) -> list[Digest]:
-        """Of the next mail that came before then, that of regular senders, and their backlog."""
+        """The regular senders' share of the next mail from before then, with their older mail."""
         db, user = self._db, self._user
         by_sender = defaultdict(list)
         for identity, sender in sightings.settled(db, user, before, most):

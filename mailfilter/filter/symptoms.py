@@ -30,7 +30,7 @@ FEWEST_JUNKED: Final = 10
 
 
 def is_starved_of_ham(lately: Verdicts) -> bool:
-    """Of the verdicts of `NO_HAM_DAYS` in which no ham was learned."""
+    """`lately` covers `NO_HAM_DAYS` in which no ham was learned."""
     return lately.judged - lately.spam >= NO_HAM_MESSAGES
 
 

@@ -15,16 +15,16 @@ def take_back(
     wanted: Selection,
     via: str | None = None,
     only: Callable[[Row], bool] = lambda _: True,
-) -> int:
+) -> None:
     """Give the messages of these lessons the ones that they had at `wanted.since`, or none.
 
-    Inside a transaction, and call `settle` after it. Returns how many were taken back.
+    Inside a transaction, and call `settle` after it.
     """
     assert wanted.since is not None
     db, now = models.db, models.clock()
     head = ledger.read_head(db, user, task)
     if not (head and (rows := list(filter(only, ledger.select(db, head.id, wanted))))):
-        return 0
+        return
     messages = [row.message for row in rows]
     earlier = replaced.take(db, head.id, messages, wanted.since)
     learner = models.unloaded(user, task)
@@ -39,4 +39,3 @@ def take_back(
         [Event(now, user, "forget", row.message, row.label, row.source, via) for row in rows]
         + [Event(now, user, "lesson", row.message, row.label, row.source, via) for row in earlier],
     )
-    return len(rows)

@@ -51,7 +51,7 @@ class Users:
         return users.lessons(self._db, user)
 
     def last_visited(self) -> str | None:
-        """Of the users that [server] has found."""
+        """The user of [server] whose mailbox was scanned last."""
         return users.last_visited(self._db)
 
     def enrolled(self) -> dict[str, str]:
@@ -76,7 +76,7 @@ class Users:
         return [user for user in users.with_mailbox(self._db, mailbox_id) if user in still]
 
     def add(self, address: str, user: str, mailbox_id: str | None) -> None:
-        """Once the master login has opened its mailbox, which is that of `user`."""
+        """Call it once the master login has found that the address opens `user`'s mailbox."""
         with self._db.writing():
             users.enrol(self._db, address, user, mailbox_id)
 
@@ -92,7 +92,7 @@ class Users:
         return users.account_names(self._db, user)
 
     def remove(self, user: str) -> bool:
-        """With all that the store has of them. False if copies stay in its log for a while."""
+        """Erase all that the store has of them. False if copies stay in its log for a while."""
         with self._db.writing():
             self._recorder.flush()
             # Mail to an alias was recorded under that name until it was known for one.

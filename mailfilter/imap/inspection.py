@@ -64,6 +64,10 @@ def _skipping_failure() -> Iterator[None]:
             raise
 
 
+def login_report(login: str, layout: Layout) -> list[str]:
+    return [f"Logged in to {login}. Folders:", *(f"  {line}" for line in describe(layout)), ""]
+
+
 def describe(layout: Layout) -> list[str]:
     lines = []
     special = (Role.JUNK, Role.TRASH, Role.SENT, Role.ARCHIVE, Role.ALL, Role.SORTED, Role.UNSURE)

@@ -123,7 +123,7 @@ def read_connect(data: bytes) -> tuple[str, str]:
 
 
 def read_address(data: bytes) -> str:
-    """Of MAIL or RCPT."""
+    """From the data of MAIL or RCPT."""
     return first_text(data).strip().removeprefix("<").removesuffix(">")
 
 
@@ -133,7 +133,7 @@ def read_header(data: bytes) -> tuple[bytes, bytes]:
 
 
 def insert_header(name: str, value: str) -> bytes:
-    """Above all the others."""
+    """It goes above all the other headers."""
     return packet(b"i", bytes(4) + f"{name}\0{value}\0".encode())
 
 

@@ -18,7 +18,7 @@ class Session:
 
     @property
     def received(self) -> int:
-        """Of the message that is coming, as much as is kept."""
+        """How many bytes are kept of the message that is coming."""
         return self._mail.size if self._mail else 0
 
     def hear(self, command: bytes, data: bytes) -> bytes | Mail:

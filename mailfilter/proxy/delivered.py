@@ -21,7 +21,7 @@ _AUTHORS_HEADER: Final = re.compile(rb"^(?:from|to|subject|date|message-id):|^\r
 
 
 def fingerprint(sender: str, start: bytes, rest: Iterable[bytes]) -> bytes:
-    """Of the whole message, bar what servers add on top at each try. A false match loses mail."""
+    """It covers all but what servers add on top at each try, since a false match loses mail."""
     first = _AUTHORS_HEADER.search(start, 0, MAX_HEADER_BYTES)
     contents = hashlib.sha256(f"{sender!a}\n".encode() + start[first.start() if first else 0 :])
     for chunk in rest:

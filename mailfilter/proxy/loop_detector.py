@@ -25,11 +25,8 @@ class LoopDetector:
         head = b"\n" + message[:MAX_HEADER_BYTES].partition(b"\r\n\r\n")[0].lower()
         if not (message_id := _MESSAGE_ID.search(head)):
             return False
-        key, hops, now = (
-            hash((message_id[1], *recipients)),
-            head.count(b"\nreceived:"),
-            time.monotonic(),
-        )
+        key, now = hash((message_id[1], *recipients)), time.monotonic()
+        hops = head.count(b"\nreceived:")
         passes, hops_before, first = self._seen.pop(key, (0, -1, now))
         if now - first > MEMORY_SECONDS:
             passes, first = 0, now

@@ -77,13 +77,10 @@ class SmtpSession(AdaptedSMTP):
         self.delivering = False
 
     async def capabilities(self) -> Reply:
-        """What the next hop lacks and we cannot make up for is left to the client."""
+        """Our reply to EHLO. It offers DSN only if the next hop does, and no larger SIZE."""
         self._hop_was_down = not await self._on_hop(self._hop.connect())
-        sizes = [
-            int(word)
-            for word in self._hop.extensions.get("SIZE", ())
-            if word.isdecimal() and int(word)
-        ]
+        offered = self._hop.extensions.get("SIZE", ())
+        sizes = [int(word) for word in offered if word.isdecimal() and int(word)]
         lines = [
             self.hostname,
             "PIPELINING",
@@ -196,7 +193,7 @@ class SmtpSession(AdaptedSMTP):
             self.reader.feed_data(data.after)
         if data.size > self._limits.message_bytes:
             return _TOO_LARGE
-        return refusal or await _kept(text, message)
+        return refusal or await _spool(text, message)
 
     async def _deliver(self, transaction: Transaction, message: Spool) -> None:
         """Each reply goes out once known. A client that gave up would send every copy again."""
@@ -237,7 +234,7 @@ class LmtpSession(SmtpSession, LMTP):
         return self._relay.deliver(self._hop, transaction, message)
 
 
-async def _kept(text: bytes, message: Spool) -> Reply | None:
+async def _spool(text: bytes, message: Spool) -> Reply | None:
     """Returns a refusal if there is no room."""
     try:
         if message.size + len(text) <= READ_LIMIT:

@@ -87,7 +87,7 @@ class Relay:
         return reply
 
     async def deliver_all(self, hop: NextHop, transaction: Transaction, message: Spool) -> Reply:
-        """With SMTP's one reply. Those who got their copy at an earlier try get no other."""
+        """Returns SMTP's one reply. Those who got their copy at an earlier try get no other."""
         addresses = [recipient.path.address for recipient in transaction.recipients]
         key = b""
         if len(addresses) > 1 or self._delivered.has_any():
@@ -174,5 +174,5 @@ async def _reopened(hop: NextHop, transaction: Transaction, indexes: list[int]) 
 
 
 async def _run(work: Callable[[], Result], may_be_slow: bool) -> Result:
-    """Slow work would hold up the other clients. For the rest, a thread costs more than it does."""
+    """Slow work would hold up the other clients. Quick work costs less than a thread."""
     return await asyncio.to_thread(work) if may_be_slow else work()

@@ -40,7 +40,7 @@ class ProxyServer:
         self.last_beat = time.monotonic()
 
     def reconfigure(self, settings: Proxy) -> None:
-        """Take all but the address anew, and the Filter's limits, for the next connections."""
+        """New connections use these settings, bar the address, and the Filter's present limits."""
         self._settings, self._limits = settings, self._filter.settings.limits
         self._relay = Relay(self._filter, settings, self._delivered)
 
@@ -59,9 +59,8 @@ class ProxyServer:
 
     def admit(self, transport: asyncio.Transport) -> asyncio.Protocol | None:
         self._sessions = [session for session in self._sessions if session.transport]
-        if not is_allowed(
-            peer := transport.get_extra_info("peername"), self._settings.allowed_networks
-        ):
+        peer = transport.get_extra_info("peername")
+        if not is_allowed(peer, self._settings.allowed_networks):
             log.warning("proxy: refused %s, which is not in proxy.allowed_networks", peer[0])
             transport.write(b"421 4.7.1 This address may not use the spam filter\r\n")
         elif len(self._sessions) >= self._limits.connections:

@@ -42,10 +42,8 @@ class Reply(NamedTuple):
     def encode(self) -> bytes:
         """Without the final line end."""
         *first, last = self.lines
-        return b"".join(b"%d-%s\r\n" % (self.code, line) for line in first) + b"%d %s" % (
-            self.code,
-            last,
-        )
+        continued = b"".join(b"%d-%s\r\n" % (self.code, line) for line in first)
+        return continued + b"%d %s" % (self.code, last)
 
     def __str__(self) -> str:
         return f"{self.code} {b' '.join(self.lines).decode(errors='replace')}"
@@ -119,7 +117,7 @@ class DataReader:
 
 
 def stuffed(message: bytes) -> bytes:
-    """Of a message that a DataReader gave. The final dot line is still to be sent."""
+    """With each dot that starts a line doubled. The final dot line is still to be sent."""
     return b"".join(stuffed_chunks([message]))
 
 

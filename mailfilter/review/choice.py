@@ -28,7 +28,7 @@ class Kind(StrEnum):
 
 class Item(NamedTuple):
     entry: int
-    """In history."""
+    """Its number in history."""
     time: float
     points: float
     name: str
@@ -41,7 +41,7 @@ class Section(NamedTuple):
     kind: Kind
     items: list[Item]
     total: int
-    """With those that there was no room for."""
+    """How many there are, with those that there was no room for."""
     folder: str
     """Where the first of them is, if that is known."""
 

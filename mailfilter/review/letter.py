@@ -45,7 +45,7 @@ def compose(
         "began": began,
         "now": now,
     }
-    # An address of our own could come to be trusted, and then be worth forging. This one never is.
+    # The reader's own address is never trusted. One of ours could be, and then be worth forging.
     address = next(filter(PLAIN_ADDRESS.fullmatch, addresses), _NO_ADDRESS)
     mail = EmailMessage(_POLICY)
     mail["From"] = Address("mailfilter", addr_spec=address)

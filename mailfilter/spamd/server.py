@@ -31,8 +31,9 @@ class SpamdServer(ThreadedServer[Spamd]):
                 raise Refusal("EX_NOPERM", "This address may not use the spam filter")
             if crowded:
                 raise Refusal("EX_TEMPFAIL", "Too many connections")
-            with connection.makefile("rb") as stream, Spool(self._filter.settings.state_dir) as to:
-                request = read_request(stream, self._limits.message_bytes, to)
+            spool = Spool(self._filter.settings.state_dir)
+            with spool, connection.makefile("rb") as stream:
+                request = read_request(stream, self._limits.message_bytes, spool)
                 for chunk in answer(self._filter, request, allow_tell=self._settings.allow_tell):
                     connection.sendall(chunk)
             if request.verb != "PING":

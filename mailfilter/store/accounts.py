@@ -12,6 +12,8 @@ TABLES: Final = {"accounts": "name"} | dict.fromkeys(
     "account",
 )
 """All that the watcher remembers, and the column that names the account in each."""
+MAILBOX_USER: Final = "json_extract(mailbox, '$[2]')"
+"""SQL for the user in a row of `accounts`, as `mailbox_of` wrote it."""
 
 
 def mailbox_of(account: Account) -> str:
@@ -19,7 +21,7 @@ def mailbox_of(account: Account) -> str:
 
 
 def stored_name(db: Database, name: str, configured: Mapping[str, str]) -> str | None:
-    """Under which the records of this very mailbox are. `configured` has mailboxes by name."""
+    """The name that this very mailbox's records have. `configured` has mailboxes by name."""
     rows = db.run("SELECT name FROM accounts WHERE mailbox = ?", configured[name])
     names = [old for (old,) in rows if old == name or configured.get(old) != configured[name]]
     return name if name in names else next(iter(names), None)
@@ -50,7 +52,7 @@ def _predecessor(db: Database, name: str, configured: Mapping[str, str]) -> str 
     """A mailbox that the settings no longer have, with the same name or else the same user."""
     rows = db.run(
         "SELECT name, mailbox FROM accounts WHERE name = ?1"
-        " OR json_extract(mailbox, '$[2]') = json_extract(?2, '$[2]')"
+        f" OR {MAILBOX_USER} = json_extract(?2, '$[2]')"
         " ORDER BY name != ?1, last_scan DESC",
         name,
         configured[name],

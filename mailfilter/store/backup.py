@@ -60,7 +60,7 @@ def restore(source: Path, folder: Path) -> Path | None:
 
 
 def _carry_over_watcher(current: Path, copy: sqlite3.Connection) -> bool:
-    """From the store that is being replaced, if it is sound and the backup was made of it."""
+    """Copy the watcher's records from the present store, if it is sound and made the backup."""
     try:
         with closing(_read_only(current)) as later, copy:
             epochs = [set(db.execute("SELECT epoch FROM models")) for db in (later, copy)]

@@ -9,6 +9,7 @@ from typing import Final
 
 from mailfilter.message.digest import Digest
 from mailfilter.store import messages
+from mailfilter.store.accounts import MAILBOX_USER
 from mailfilter.store.database import Database
 
 _SAME_WORDS: Final = 0.8
@@ -24,7 +25,7 @@ def applied(db: Database, user: str, digests: Sequence[Digest]) -> list[Digest]:
     held = messages.find(db, user, halves)
     query = (
         "SELECT identity FROM accounts CROSS JOIN tracked ON account = name WHERE"
-        " json_extract(mailbox, '$[2]') = ? AND identity IN (SELECT value FROM json_each(?))"
+        f" {MAILBOX_USER} = ? AND identity IN (SELECT value FROM json_each(?))"
     )
     tracked = {identity for (identity,) in db.run(query, user, json.dumps(halves))}
 

@@ -15,7 +15,7 @@ _LESSONS: Final = "lessons WHERE model = (SELECT id FROM models WHERE user = ? A
 
 
 class Failure(NamedTuple):
-    """Of an account that does not work."""
+    """An account that does not work."""
 
     account: str
     user: str
@@ -69,7 +69,7 @@ def first_verdict_time(db: Database, user: str) -> float | None:
 
 
 def latest_verdicts_began(db: Database, user: str, count: int) -> float | None:
-    """None if there have not been so many."""
+    """When the first of the last `count` was given. None if there have not been so many."""
     query = f"SELECT time FROM {_VERDICTS} ORDER BY time DESC LIMIT 1 OFFSET ?"
     time: float | None = db.value(query, user, count - 1)
     return time
@@ -81,7 +81,7 @@ def has_learned(db: Database, user: str, label: str, since: float) -> bool:
 
 
 def first_lessons_ended(db: Database, user: str, label: str, count: int) -> float | None:
-    """None if there are not so many."""
+    """When the user first had `count` lessons of that label. None if they have fewer."""
     query = f"SELECT time FROM {_LESSONS} AND label = ? ORDER BY position LIMIT 1 OFFSET ?"
     time: float | None = db.value(query, user, label, count - 1)
     return time

@@ -92,7 +92,7 @@ class Outcome(NamedTuple):
 
     @property
     def junked(self) -> bool:
-        """By us."""
+        """By us, and not by the server."""
         return self.verdict == "spam" and not self.aside
 
     @property
@@ -134,7 +134,7 @@ def set_aside(db: Database, messages: Iterable[int], why: Aside) -> None:
 
 
 def verdicts_at_delivery(db: Database, user: str, identities: Collection[str]) -> dict[str, str]:
-    """Of the messages whose last verdict was given then. It is found by its time, which is kept."""
+    """By identity, each message's last verdict, if that was given on its way to the mailbox."""
     return dict(
         db.run(
             "SELECT identity, label FROM json_each(?2) CROSS JOIN messages"

@@ -24,11 +24,8 @@ def of_user(db: Database, user: str, name: ListName) -> dict[str, float]:
 
 
 def among(db: Database, user: str, entries: Iterable[str]) -> dict[str, ListName]:
-    return dict(
-        db.run(
-            "SELECT entry, list FROM json_each(?2) CROSS JOIN listed_senders"
-            " WHERE user = ?1 AND entry = value",
-            user,
-            json.dumps(list(entries)),
-        )
+    query = (
+        "SELECT entry, list FROM json_each(?2) CROSS JOIN listed_senders"
+        " WHERE user = ?1 AND entry = value"
     )
+    return dict(db.run(query, user, json.dumps(list(entries))))

@@ -18,11 +18,13 @@ TRACKED_SECONDS: Final = 30 * DAY
 # But what is in Junk, the unsure folder or a sorting folder must be recognised when it leaves.
 FILED_SECONDS: Final = 730 * DAY
 
+# `tracked` holds the fields up to this one, and `tracked_details` the rest but for the copies.
 _COLUMNS: Final = Tracked._fields.index("filed_in")
 _TRACKED: Final = ", ".join(Tracked._fields[:_COLUMNS])
 _DETAILS: Final = "coalesce(filed_in, ''), coalesce(tidied, 0), coalesce(read_alone, 0)"
 _WITH_DETAILS: Final = "tracked LEFT JOIN tracked_details USING (account, identity)"
 _IDENTITIES: Final = "account = ? AND identity IN (SELECT value FROM json_each(?))"
+# The column `errand` holds a copy's intent.
 _ADD_COPY: Final = "INSERT OR REPLACE INTO copies VALUES (?, ?, ?, ?, ?, ?, ?)"
 _CHANGE_COPY: Final = (
     "UPDATE copies SET (marks, errand, target) = (?5, ?6, ?7)"
@@ -117,15 +119,11 @@ class MailboxRecords:
             f" INDEXED BY copies_by_identity WHERE {_IDENTITIES}",
             *wanted,
         ):
-            copies[identity] = (
-                *copies.get(identity, ()),
-                Copy(folder, uid, marks, Intent(intent), target),
-            )
+            copy = Copy(folder, uid, marks, Intent(intent), target)
+            copies[identity] = (*copies.get(identity, ()), copy)
         return {
-            row[0]: (
-                Tracked(*row)._replace(
-                    role=Role(row[2]), evidence=Evidence(row[7]), copies=copies.get(row[0], ())
-                )
+            row[0]: Tracked(*row)._replace(
+                role=Role(row[2]), evidence=Evidence(row[7]), copies=copies.get(row[0], ())
             )
             for row in self._db.run(
                 f"SELECT {_TRACKED}, {_DETAILS} FROM {_WITH_DETAILS} WHERE {_IDENTITIES}", *wanted
@@ -178,6 +176,7 @@ class MailboxRecords:
         return self._select("tracked INDEXED BY touched_tracked", "touched")
 
     def ripe(self, settled_before: float, most: int) -> list[Tracked]:
+        """Mail whose `kept` lesson can now be decided."""
         return self._select(
             "tracked INDEXED BY open_tracked",
             "open AND NOT touched AND awaited = '' AND folder != ''"
@@ -191,7 +190,7 @@ class MailboxRecords:
         return self._select("tracked", "moved AND moved >= ?", time)
 
     def unconfirmed_moves(self) -> int:
-        """Those of `undo` aside."""
+        """How many of our moves we have not seen arrive. Those of `undo` do not count."""
         query = (
             f"SELECT count(*) FROM {_WITH_DETAILS} WHERE account = ? AND awaited != ''"
             " AND (awaited = 'INBOX') = (coalesce(filed_in, '') != '')"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Final, NamedTuple
 
 from mailfilter.message.folders import Role
+from mailfilter.store.accounts import MAILBOX_USER
 from mailfilter.store.database import Database
 from mailfilter.store.history import Outcome
 from mailfilter.store.ledger import Source
@@ -30,14 +31,14 @@ class Case(NamedTuple):
     rule: str = ""
     """What overruled the score."""
     ready: bool = True
-    """The model was, when it judged."""
+    """Whether the model was ready when it judged."""
     lesson: Source | None = None
     place: Place | None = None
     """None if no watcher has seen it."""
     probability: float = 0.5
 
 
-_CASES: Final = """
+_CASES: Final = f"""
     SELECT events.id, events.message, coalesce(detail, ''), messages.verdict IS NOT NULL,
         lessons.source, probability, iif(awaited != '', awaited, tracked.folder), folders.role,
         awaited != '' OR EXISTS (
@@ -49,8 +50,7 @@ _CASES: Final = """
     LEFT JOIN lessons ON lessons.message = messages.id
         AND model = (SELECT id FROM models WHERE user = ?1 AND task = 'spam')
     LEFT JOIN tracked ON tracked.identity = messages.identity AND tracked.account IN (
-        SELECT name FROM accounts
-        WHERE json_extract(mailbox, '$[2]') = ?1 AND name = coalesce(?3, name)
+        SELECT name FROM accounts WHERE {MAILBOX_USER} = ?1 AND name = coalesce(?3, name)
     )
     LEFT JOIN tracked_details AS details
         ON details.account = tracked.account AND details.identity = tracked.identity

@@ -178,15 +178,64 @@ def _version_2(db: "Database") -> None:
         " FROM held ORDER BY model, position"
     )
     db.execute("DROP TABLE held")
-    _habit_tables(db)
-    _list_and_health_tables(db)
-    _review_table(db)
+    _version_2_watcher_tables(db)
+    _version_2_list_and_health_tables(db)
+    # mailfilter.tracking.ReviewState describes the columns.
+    db.execute(
+        """CREATE TABLE reviews (
+            account TEXT PRIMARY KEY, due REAL, began REAL, listed_until REAL,
+            tried_at REAL, tried_id TEXT, tried_until REAL
+        )"""
+    )
     # The addresses whose mailboxes [server] has opened. Aliases share a `mailbox_id` and a `user`.
     db.table("enrolled").create({"address": str, "user": str, "mailbox_id": str}, pk="address")
     db.execute("CREATE TABLE last_trim (time REAL)")
 
 
-def _list_and_health_tables(db: "Database") -> None:
+def _version_2_watcher_tables(db: "Database") -> None:
+    """A daemon of format 1 fills rows by position, so no table gains a column."""
+    # The later fields of mailfilter.tracking.Tracked, for the messages that have any set.
+    db.execute(
+        """CREATE TABLE tracked_details (
+            account TEXT, identity TEXT, filed_in TEXT, tidied INTEGER, read_alone INTEGER,
+            PRIMARY KEY (account, identity)
+        ) WITHOUT ROWID"""
+    )
+    db.execute("CREATE INDEX tracked_by_date ON tracked (account, date, since)")
+    db.table("first_tries").create({"account": str, "time": float}, pk="account")
+    db.execute(
+        """CREATE TABLE bursts (
+            account TEXT, began REAL, last REAL, size INTEGER, seen INTEGER, strangers INTEGER,
+            returned INTEGER, PRIMARY KEY (account, began)
+        ) WITHOUT ROWID"""
+    )
+    db.execute(
+        """CREATE TABLE junkings (
+            account TEXT, identity TEXT, burst REAL, returned INTEGER,
+            PRIMARY KEY (account, identity)
+        ) WITHOUT ROWID"""
+    )
+    db.execute("CREATE INDEX junkings_by_burst ON junkings (account, burst, returned)")
+    db.execute(
+        """CREATE TABLE replaced_lessons (
+            model INTEGER, replaced_at REAL, message INTEGER, label TEXT, source TEXT,
+            rescue INTEGER, time REAL
+        )"""
+    )
+    db.execute("CREATE INDEX replaced_by_message ON replaced_lessons (message)")
+    # mailfilter.store.sightings describes the columns.
+    db.execute(
+        """CREATE TABLE sightings (
+            user TEXT, identity TEXT, sender INTEGER, date REAL, failed INTEGER, junked INTEGER,
+            state INTEGER, PRIMARY KEY (user, identity)
+        ) WITHOUT ROWID"""
+    )
+    db.execute("CREATE INDEX sightings_by_sender ON sightings (user, sender, state, date)")
+    db.execute("CREATE INDEX barring_sightings ON sightings (user, sender) WHERE failed OR junked")
+    db.execute("CREATE INDEX settling_sightings ON sightings (user, date) WHERE state = 1")
+
+
+def _version_2_list_and_health_tables(db: "Database") -> None:
     db.execute(
         "CREATE TABLE listed_senders (user TEXT, entry TEXT, list TEXT, time REAL,"
         " PRIMARY KEY (user, entry)) WITHOUT ROWID"
@@ -198,16 +247,6 @@ def _list_and_health_tables(db: "Database") -> None:
     db.execute(
         "CREATE INDEX verdicts_by_user ON events (user, time, label, source)"
         " WHERE event = 'verdict'"
-    )
-
-
-def _review_table(db: "Database") -> None:
-    # mailfilter.tracking.ReviewState describes the columns.
-    db.execute(
-        """CREATE TABLE reviews (
-            account TEXT PRIMARY KEY, due REAL, began REAL, listed_until REAL,
-            tried_at REAL, tried_id TEXT, tried_until REAL
-        )"""
     )
 
 
@@ -297,49 +336,6 @@ _SENDER_TRIGGERS: Final = (
             AND (user, address) = (SELECT user, sender FROM messages WHERE id = old.message);
     END""",
 )
-
-
-def _habit_tables(db: "Database") -> None:
-    """Part of format 2. A daemon of format 1 fills rows by position, so no table gains a column."""
-    # The later fields of mailfilter.tracking.Tracked, for the messages that have any set.
-    db.execute(
-        """CREATE TABLE tracked_details (
-            account TEXT, identity TEXT, filed_in TEXT, tidied INTEGER, read_alone INTEGER,
-            PRIMARY KEY (account, identity)
-        ) WITHOUT ROWID"""
-    )
-    db.execute("CREATE INDEX tracked_by_date ON tracked (account, date, since)")
-    db.table("first_tries").create({"account": str, "time": float}, pk="account")
-    db.execute(
-        """CREATE TABLE bursts (
-            account TEXT, began REAL, last REAL, size INTEGER, seen INTEGER, strangers INTEGER,
-            returned INTEGER, PRIMARY KEY (account, began)
-        ) WITHOUT ROWID"""
-    )
-    db.execute(
-        """CREATE TABLE junkings (
-            account TEXT, identity TEXT, burst REAL, returned INTEGER,
-            PRIMARY KEY (account, identity)
-        ) WITHOUT ROWID"""
-    )
-    db.execute("CREATE INDEX junkings_by_burst ON junkings (account, burst, returned)")
-    db.execute(
-        """CREATE TABLE replaced_lessons (
-            model INTEGER, replaced_at REAL, message INTEGER, label TEXT, source TEXT,
-            rescue INTEGER, time REAL
-        )"""
-    )
-    db.execute("CREATE INDEX replaced_by_message ON replaced_lessons (message)")
-    # mailfilter.store.sightings describes the columns.
-    db.execute(
-        """CREATE TABLE sightings (
-            user TEXT, identity TEXT, sender INTEGER, date REAL, failed INTEGER, junked INTEGER,
-            state INTEGER, PRIMARY KEY (user, identity)
-        ) WITHOUT ROWID"""
-    )
-    db.execute("CREATE INDEX sightings_by_sender ON sightings (user, sender, state, date)")
-    db.execute("CREATE INDEX barring_sightings ON sightings (user, sender) WHERE failed OR junked")
-    db.execute("CREATE INDEX settling_sightings ON sightings (user, date) WHERE state = 1")
 
 
 def _version_3(db: "Database") -> None:

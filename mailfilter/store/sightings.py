@@ -35,7 +35,7 @@ class Sighting(NamedTuple):
 
 
 class Record(NamedTuple):
-    """Of one sender."""
+    """What has been seen of one sender."""
 
     messages: int = 0
     span: float = 0

@@ -27,7 +27,7 @@ class Header(NamedTuple):
     labels: list[str]
     lessons: int
     rows: int
-    """Of its table."""
+    """How many the model's table has."""
 
 
 def path_of(folder: Path, model: int, recipe: str) -> Path:
@@ -63,7 +63,7 @@ def read_arrays(stream: BinaryIO, header: Header, arrays: Arrays) -> None:
 
 
 def remove_unused(folder: Path, models: Collection[int]) -> None:
-    """Those of other models than these, of format 1, and by recipes that have long had no use."""
+    """Remove the snapshots of other models, of format 1, and of recipes that are long unused."""
     names, newest = set(map(str, models)), dict[str, float]()
     times = {}
     for path in folder.glob("snapshots/*"):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection
 from typing import Final
 
+from mailfilter.store.accounts import MAILBOX_USER
 from mailfilter.store.database import Database
 
 OWNER_COLUMNS: Final = ("user", "account", "model", "message")
@@ -33,7 +34,7 @@ def with_records(db: Database) -> list[str]:
     """Users who have a model or a watched mailbox."""
     rows = db.run(
         "SELECT user FROM models UNION SELECT user FROM enrolled"
-        " UNION SELECT json_extract(mailbox, '$[2]') FROM accounts"
+        f" UNION SELECT {MAILBOX_USER} FROM accounts"
     )
     return [user for (user,) in rows]
 
@@ -47,7 +48,7 @@ def last_visited(db: Database) -> str | None:
 
 
 def lessons(db: Database, user: str) -> dict[str, int]:
-    """Of spam and ham, by label."""
+    """How many spam and ham lessons they have."""
     query = (
         "SELECT label, count(*) FROM lessons"
         " WHERE model = (SELECT id FROM models WHERE user = ? AND task = 'spam') GROUP BY label"
@@ -60,12 +61,12 @@ def has_messages(db: Database, user: str) -> bool:
 
 
 def account_names(db: Database, user: str) -> list[str]:
-    rows = db.run("SELECT name FROM accounts WHERE json_extract(mailbox, '$[2]') = ?", user)
+    rows = db.run(f"SELECT name FROM accounts WHERE {MAILBOX_USER} = ?", user)
     return [name for (name,) in rows]
 
 
 def remove(db: Database, user: str) -> list[int]:
-    """From every table that the store has. Returns the models whose snapshots must go too."""
+    """Erase them from every table. Returns the models whose snapshots must go too."""
     accounts = account_names(db, user)
     models, messages = _ids(db, "models", user), _ids(db, "messages", user)
     _delete(db, "accounts", "name", accounts)
@@ -78,7 +79,7 @@ def remove(db: Database, user: str) -> list[int]:
 
 
 def remove_outgoing(db: Database, senders: Collection[str], users: Collection[str]) -> None:
-    """Mail from these addresses that was recorded under a recipient who is none of `users`."""
+    """Erase mail from these addresses that was recorded under a recipient not among `users`."""
     rows = db.run(
         "SELECT id FROM messages WHERE sender IN (SELECT value FROM json_each(?))"
         " AND user NOT IN (SELECT value FROM json_each(?))",

@@ -12,7 +12,7 @@ from typing import Final, NamedTuple
 
 from imapclient.exceptions import IMAPClientError
 
-from mailfilter.imap.refusals import is_hang_up, is_refusal, is_throttling
+from mailfilter.imap.refusals import ignoring_refusal, is_hang_up, is_refusal, is_throttling
 from mailfilter.imap.session import Content, Session
 from mailfilter.text import printable
 from mailfilter.tracking import INBOX
@@ -142,13 +142,11 @@ class Fetcher:
     def _unsuspected(self, session: Session) -> Iterator[Place]:
         listed = (f.name for f in session.list_folders() if "\\noselect" not in f.flags)
         for folder in dict.fromkeys([session.selected or INBOX, INBOX, *listed]):
-            try:
+            uids = []
+            with ignoring_refusal():
                 session.select(folder)
-                newest = (place_of(session, uid) for uid in reversed(session.search("UNDELETED")))
-            except IMAPClientError as error:
-                if not is_refusal(error):
-                    raise
-                continue
+                uids = session.search("UNDELETED")
+            newest = (place_of(session, uid) for uid in reversed(uids))
             sound = (p for p in newest if p not in self._suspects and p not in self._skipped)
             yield from islice(sound, _WITNESSES_PER_FOLDER)
 

@@ -210,11 +210,8 @@ class Mailbox:
         if replaced or fresh:
             with self._store.unit_of_work():
                 for name in replaced:
-                    log.info(
-                        "%s: %s was renamed, removed or renumbered",
-                        self._account.name,
-                        printable(name),
-                    )
+                    news = f"{printable(name)} was renamed, removed or renumbered"
+                    log.info("%s: %s", self._account.name, news)
                     self._store.mailbox.drop_folder(name)
                     del self.folders[name]
                 for folder in fresh:
