@@ -84,7 +84,7 @@ class Site:
 def site(mail_server, tmp_path, monkeypatch):
     monkeypatch.setattr(visitor, "LONGEST_WAIT", 0.2)
     monkeypatch.setattr(dispatcher, "SHORTEST_WAIT", 0.05)
-    monkeypatch.setattr(dispatcher, "ROLL_CALL_SECONDS", 0.1)
+    monkeypatch.setattr(dispatcher, "RELOAD_USERS_SECONDS", 0.1)
     with ExitStack() as stack:
         yield Site(mail_server, tmp_path, stack)
 
