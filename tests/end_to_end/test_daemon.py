@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -16,6 +17,7 @@ from demo.server import is_listening, wait_for
 from mailfilter.config.load import load_settings
 from mailfilter.daemon import supervisor
 from mailfilter.daemon.workers import HUNG_SECONDS
+from mailfilter.filter import Filter, Search
 from mailfilter.imap import session
 from tests.support.dovecot import Dovecot
 from tests.support.person import Person
@@ -25,16 +27,18 @@ from tests.support.programs import PROJECT, account_table, free_port
 def test_the_main_story_on_dovecot(server, trained):
     user = server.new_user()
     trained.configure(account_table(server.port, user))
-    with Person(server.port, user) as person:
+    with Person(server.port, user) as person, Filter.open(trained.state) as store:
+        moves = partial(store.records.history, Search(event="move"))
         trained.start()
         missed, junked = person.receive(make("sly", 1)), person.receive(make("loud", 1))
-        wait_for(lambda: trained.json("history", "--event", "move"), "the move")
+        wait_for(moves, "the move")
         assert (person.places(missed), person.places(junked)) == (["INBOX"], ["Junk"])
         person.drag(missed, "INBOX", "Junk")
         person.drag(junked, "Junk", "Archive")
-        wait_for(lambda: trained.held() == (41, 41), "both lessons")
+        wait_for(lambda: store.users.lessons("default") == {"spam": 41, "ham": 41}, "both lessons")
         wanted, next_one = person.receive(make("loud", 2)), person.receive(make("sly", 2))
-        wait_for(lambda: len(trained.json("history", "--event", "move")) == 2, "the next one")
+        wait_for(lambda: len(moves()) == 2, "the next one")
+        assert (len(trained.json("history", "--event", "move")), trained.held()) == (2, (41, 41))
         assert (person.places(wanted), person.places(next_one)) == (["INBOX"], ["Junk"])
 
         connections = server.doveadm("-f", "flow", "who", "-1", user).count("imap")
