@@ -206,7 +206,7 @@ def test_an_alias_that_gets_a_mailbox_of_its_own_becomes_a_user(site):
 def test_a_mailbox_that_was_given_a_new_name_makes_a_user(site):
     ann = site.open().person(old=1).username
     master = Master(site.filter, site.filter.settings.server)
-    with closing(master._log_in(ann)) as session:
+    with closing(Session(master._server.account(ann), master.secret())) as session:
         site.filter.users.add("gone@example.test", "gone@example.test", session.mailbox_id())
     assert (master.admit(ann), site.filter.user_for(ann)) == (True, ann)
 
