@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -81,8 +82,15 @@ def site(tmp_path):
         yield installation
 
 
-@pytest.fixture
-def trained(site):
-    with Filter.open(site.state) as filter_:
+@pytest.fixture(scope="session")
+def _trained_state(tmp_path_factory):
+    state = tmp_path_factory.mktemp("trained") / "state"
+    with Filter.open(state) as filter_:
         teach_basics(filter_)
+    return state
+
+
+@pytest.fixture
+def trained(site, _trained_state):
+    shutil.copytree(_trained_state, site.state)
     return site
