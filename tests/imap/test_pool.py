@@ -84,7 +84,7 @@ class Site:
 def site(mail_server, tmp_path, monkeypatch):
     monkeypatch.setattr(visitor, "LONGEST_WAIT", 0.2)
     monkeypatch.setattr(dispatcher, "SHORTEST_WAIT", 0.05)
-    monkeypatch.setattr(dispatcher, "ROLL_CALL_SECONDS", 0.1)
+    monkeypatch.setattr(dispatcher, "RELOAD_USERS_SECONDS", 0.1)
     with ExitStack() as stack:
         yield Site(mail_server, tmp_path, stack)
 
@@ -175,7 +175,7 @@ def test_a_quiet_mailbox_is_not_opened_and_a_long_backlog_takes_turns(site, monk
         patch.setattr(Session, "select", None)
         assert (one.visit() > 0, one.status.state) == (True, "watching")
     monkeypatch.setattr(visitor, "TURN_SECONDS", 1e-4)
-    monkeypatch.setattr("mailfilter.imap.observe.scanner.MESSAGES_PER_STEP", 2)
+    monkeypatch.setattr("mailfilter.imap.observe.intake.MESSAGES_PER_STEP", 2)
     for number in range(6):
         ann.receive(make("spam", 100 + number), "Junk", days_old=9)
     assert (one.visit(), site.filter.users.lessons(ann.username)["spam"]) == (0, 3)
@@ -206,7 +206,7 @@ def test_an_alias_that_gets_a_mailbox_of_its_own_becomes_a_user(site):
 def test_a_mailbox_that_was_given_a_new_name_makes_a_user(site):
     ann = site.open().person(old=1).username
     master = Master(site.filter, site.filter.settings.server)
-    with closing(master._log_in(ann)) as session:
+    with closing(Session(master._server.account(ann), master.secret())) as session:
         site.filter.users.add("gone@example.test", "gone@example.test", session.mailbox_id())
     assert (master.admit(ann), site.filter.user_for(ann)) == (True, ann)
 
