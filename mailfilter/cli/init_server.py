@@ -118,7 +118,9 @@ def next_steps(settings: Settings, command: str, *, has_new_proxy: bool) -> list
         f"     {command} service install",
     ]
     if has_new_proxy:
-        lines += ["     postconf 'virtual_transport = lmtp:inet:[127.0.0.1]:10025'; postfix reload"]
+        # Postfix delivers to system users, who log in without a domain, by another setting.
+        setting = "mailbox_transport" if server.strip_domain else "virtual_transport"
+        lines += [f"     postconf '{setting} = lmtp:inet:[127.0.0.1]:10025'; postfix reload"]
     return [*lines, "", f"Each user appears in `{command} users` with their next message."]
 
 

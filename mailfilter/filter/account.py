@@ -81,7 +81,7 @@ class AccountStore:
 
     def rehearse(self) -> None:
         """Refit the model to all its lessons, after many have changed."""
-        self._models.settle(self._user)
+        self._models.finish_rehearsal(self._user)
 
     def keep_excerpts(self, digests: Sequence[Digest]) -> None:
         messages.remember(self._db, self._user, digests, self.clock())

@@ -201,7 +201,7 @@ class Filter:
         while group := list(islice(waiting, BATCHES_PER_TRANSACTION)):
             with self._db.writing(durable=False):
                 new += sum(teaching.teach(self._models, *one, user, None, True) for one in group)
-        self._models.settle(user)
+        self._models.finish_rehearsal(user)
         self._db.flush()
         return new
 

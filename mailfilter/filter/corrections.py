@@ -72,7 +72,7 @@ class Corrections:
             for task in () if dry_run else Task:
                 take_back(self._models, span.user, task, wanted, UNDO)
         if not dry_run and any(changes.values()):
-            self._models.settle(span.user)
+            self._models.finish_rehearsal(span.user)
         return TakenBack([change for task in Task for change in changes[task]], junked)
 
     def _select(self, user: str, task: Task, wanted: Selection) -> list[Row]:

@@ -201,7 +201,7 @@ class Learner:
             self._model.table.reserve(features.slots)
 
     def add(self, features: Features | None, row: Row, *, bulk: bool = False) -> None:
-        """Without `features`, those of the stored excerpt. After `bulk`, call `settle`."""
+        """Without `features`, the stored excerpt's. After `bulk`, call `finish_rehearsal`."""
         head = self._advance(1)
         ledger.add(self._db, head.id, row._replace(position=head.position))
         features = features or self._loader.recall(head, [head.position])[0]
@@ -231,7 +231,7 @@ class Learner:
         if not bulk:
             self._rehearse(VISITS_PER_STEP)
 
-    def settle(self) -> None:
+    def finish_rehearsal(self) -> None:
         """Do the rehearsal that is still owed, and store any fits that are only in memory."""
         left = self._loader.settling_visits(self._model)
         while self._model.revised or (self._model.is_unsettled and left > 0):
@@ -258,7 +258,7 @@ class Learner:
             if self.head:
                 # Its user may have been removed, and must not get a snapshot again.
                 self.refresh()
-            self.settle()
+            self.finish_rehearsal()
             if self.head and self.is_snapshot_due(self.head, sparing=sparing):
                 self._save_snapshot(self.head)
         except (OSError, StoreError) as error:

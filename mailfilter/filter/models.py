@@ -86,9 +86,9 @@ class Models:
         """Each under the identity that the store has for it, which may be of the first format."""
         return first_identities.applied(self.db, user, digests) if self.was_upgraded else digests
 
-    def settle(self, user: str) -> None:
+    def finish_rehearsal(self, user: str) -> None:
         for task in Task:
-            self.unloaded(user, task).settle()
+            self.unloaded(user, task).finish_rehearsal()
 
     def save(self) -> None:
         for learner in self.in_memory():

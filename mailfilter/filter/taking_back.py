@@ -18,7 +18,7 @@ def take_back(
 ) -> None:
     """Give the messages of these lessons the ones that they had at `wanted.since`, or none.
 
-    Inside a transaction, and call `settle` after it.
+    Inside a transaction, and call `finish_rehearsal` after it.
     """
     assert wanted.since is not None
     db, now = models.db, models.clock()

@@ -14,6 +14,7 @@ import pytest
 from demo.mail import make
 from demo.server import is_listening, wait_for
 from mailfilter import Filter
+from mailfilter.cli.init_server import next_steps
 from mailfilter.config.load import load_settings
 from mailfilter.daemon.workers import Workers
 from mailfilter.errors import ConfigError
@@ -109,6 +110,9 @@ def test_init_tries_a_master_login_and_finds_out_that_logins_have_no_domain(mail
     settings = load_settings(site.config)
     assert (settings.server.strip_domain, settings.server.domains) == (True, ("example.test",))
     assert settings.proxy is None
+    steps = "\n".join(next_steps(settings, "mailfilter", has_new_proxy=True))
+    assert "mailbox_transport" in steps
+    assert "virtual_transport" not in steps
 
 
 def test_the_daemon_closes_its_own_settings_if_others_can_read_a_password(dovecot, public_site):
