@@ -19,9 +19,10 @@ SHRINKAGE: Final = 0.07
 HALF_LEARNED: Final = 15
 # Anyone can paste a page of ordinary prose around a pitch, and so turn the words' evidence to ham.
 # But that leaves the other fields as they were. From this score of theirs the words count less for
-# ham. It is lowered by this share of how far below 0 those fields put the user's usual ham.
-SUSPECT: Final = 0.55
-BY_USUAL_HAM: Final = 0.45
+# ham. It is lowered by this share of how far below 0 those fields put the user's usual ham,
+# and raised by all of how far above.
+SUSPECT: Final = 0.45
+BY_USUAL_HAM: Final = 0.35
 # This much further on, they count as at least this share of the others' score.
 PLAINLY_SPAM: Final = 0.3
 WORDS_OF_PLAIN_SPAM: Final = 0.6
@@ -44,7 +45,7 @@ class Weighing(NamedTuple):
         parts = self.bounded(fields)
         others, of_words = self.by_others(parts), self.weights @ _IS_WORDS
         shortfall = np.maximum(WORDS_OF_PLAIN_SPAM * of_words * others - parts @ _IS_WORDS, 0)
-        suspect = SUSPECT + BY_USUAL_HAM * self.others_of_ham
+        suspect = SUSPECT + max(BY_USUAL_HAM * self.others_of_ham, self.others_of_ham)
         suspicion = np.interp(others, (suspect, suspect + PLAINLY_SPAM), (0, 1))
         parts[:, TEXT] += suspicion * shortfall
         return parts

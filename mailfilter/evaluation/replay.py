@@ -116,7 +116,9 @@ def _reaction(
         return None
     if junked and not user.opens_junk:
         believed = "spam"
-    elif not junked and believed == "spam" and chance.random() < user.unreported:
+    elif (
+        not junked and believed == "spam" and user.unreported and chance.random() < user.unreported
+    ):
         believed = "ham"
     if user.feedback == "all" or junked != (believed == "spam"):
         return Lesson(believed, rescue=junked and believed == "ham")

@@ -22,10 +22,11 @@ LOWEST_BAR: Final = 0.1
 HALF_TRIED: Final = 10
 # And it needs this much more than the adviser gives to any of the user's newest ham.
 ABOVE_OWN_HAM: Final = 0.15
-# What misleads an adviser is having no newsletters or receipts of their own. One with this many
-# ham lessons from firms needs only this share of both.
+# What misleads an adviser is having no newsletters or receipts of their own. Those with this many
+# ham lessons from firms need only this share of both, provided that this share of them agree.
 FIRMS_MAIL: Final = 20
 SHARE_WITH_FIRMS_MAIL: Final = 0.3
+NEARLY_ALL: Final = 0.75
 TRIED_HAM: Final = 200
 # An adviser who would junk more of that ham does not know the user's mail, and counts as untried.
 MOST_HAM_JUNKED: Final = 0.1
@@ -36,6 +37,9 @@ class Vote(NamedTuple):
 
     is_trusted: bool
     has_junked_sender: bool = False
+    is_strong: bool = True
+    """If not, it has only the strength that an adviser with firms' mail needs."""
+    knows_firms: bool = False
 
 
 class Trial(NamedTuple):
@@ -80,22 +84,23 @@ def strengths(model: CountModel, features: Features, scores: Floats) -> Floats:
     return np.asarray(scores * shares.reshape(-1, features.segments).mean(axis=1))
 
 
-def least_strength(own_ham: int, from_firms: int, settings: Settings) -> float:
-    """`from_firms` counts the adviser's authenticated ham lessons."""
+def least_strength(own_ham: int, settings: Settings, share: float = 1) -> float:
     untried = HALF_TRIED / (HALF_TRIED + own_ham)
-    bar = (LOWEST_BAR + (UNTRIED_BAR - LOWEST_BAR) * untried) * _share_needed(from_firms)
+    bar = LOWEST_BAR + (UNTRIED_BAR - LOWEST_BAR) * untried
     # A strength is about half of its score.
-    return bar + CAUTION[settings.model.caution] / 2
+    return share * bar + CAUTION[settings.model.caution] / 2
 
 
-def passes(strength: float, trial: Trial, from_firms: int, *, is_trusted: bool) -> bool:
+def passes(strength: float, trial: Trial, *, is_trusted: bool, share: float = 1) -> bool:
     if trial.share_junked > MOST_HAM_JUNKED and strength < UNTRIED_BAR and not is_trusted:
         return False
-    return strength >= trial.top_strength + ABOVE_OWN_HAM * _share_needed(from_firms)
+    return strength >= trial.top_strength + share * ABOVE_OWN_HAM
 
 
-def _share_needed(from_firms: int) -> float:
-    return SHARE_WITH_FIRMS_MAIL if from_firms >= FIRMS_MAIL else 1
+def counted(votes: Sequence[Vote], knowing_firms: int) -> Sequence[Vote]:
+    """One adviser's weak mistake, and one careless adviser, must not make a quorum."""
+    agree = sum(vote.knows_firms for vote in votes) >= NEARLY_ALL * knowing_firms
+    return [vote for vote in votes if vote.is_strong or agree]
 
 
 def is_carried(votes: Sequence[Vote], keepers: int = 0) -> bool:

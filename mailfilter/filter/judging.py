@@ -11,13 +11,14 @@ from mailfilter.filter.judgement import Judgement
 from mailfilter.filter.learner import Learner
 from mailfilter.filter.lists import with_stored
 from mailfilter.filter.models import Models
-from mailfilter.filter.near_copies import copies
+from mailfilter.filter.near_copies import Examples
 from mailfilter.filter.rules import Facts, SenderLists
+from mailfilter.filter.scale import Scale
 from mailfilter.message.authentication import authenticate
 from mailfilter.message.digest import Digest
 from mailfilter.store import ledger, messages, senders
 from mailfilter.store.database import Database
-from mailfilter.store.ledger import Example, Task
+from mailfilter.store.ledger import Task
 from mailfilter.store.senders import Standing
 
 
@@ -28,7 +29,7 @@ def judge(models: Models, batch: Batch, user: str, *, hurried: bool = False) -> 
         scores = [spam - ham for ham, spam in model.scores(batch.features).tolist()]
     judgements, gathered = [], []
     for score, facts in zip(scores, _facts_of(models, batch.digests, learner), strict=True):
-        if copied := _copied_label(models.db, examples.worth_comparing(facts, score, scale), facts):
+        if copied := _copied_label(models.db, examples, facts, score, scale):
             facts = facts._replace(copied_label=copied)
         gathered.append(facts)
         judgements.append(rules.decide(score, scale, facts))
@@ -115,8 +116,10 @@ def _with_own_labels(
     return zip(digests, standings, strict=True)
 
 
-def _copied_label(db: Database, candidates: Iterable[Example], facts: Facts) -> str:
-    for one in candidates:
-        if (other := messages.digest_of(db, one.message)) and copies(facts, other):
+def _copied_label(
+    db: Database, examples: Examples, facts: Facts, score: float, scale: Scale
+) -> str:
+    for one in examples.worth_comparing(facts, score, scale):
+        if (other := messages.digest_of(db, one.message)) and examples.is_copy(facts, other):
             return one.label
     return ""

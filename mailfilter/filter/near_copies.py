@@ -13,7 +13,9 @@ from mailfilter.store.ledger import Example
 from mailfilter.store.senders import SEVERAL_HAM_LESSONS, parents_of
 
 NEAR_COPY_OVERLAP: Final = 0.6
-# One sender's notices share a template, so a slip with one must not junk all the others.
+# One sender's notices share a template. Where this many junkings seem to be slips, one more must
+# not junk all the others, so a kept sender's mail has to be more alike.
+SEVERAL_SLIPS: Final = 3
 KEPT_SENDER_OVERLAP: Final = 0.8
 SAME_TEXT_OVERLAP: Final = 0.9
 # Comparing texts is slow.
@@ -27,6 +29,7 @@ class Examples:
         for one in newest_first:
             self._by_domain.setdefault(one.sender.rpartition("@")[2], []).append(one)
             self._set_aside += [one] * one.is_set_aside
+        self._slips = sum(one.label == "spam" for one in self._set_aside)
 
     def worth_comparing(self, facts: Facts, score: float, scale: Scale) -> list[Example]:
         """Those whose label would change this message's verdict, if it were their copy."""
@@ -61,16 +64,15 @@ class Examples:
         ]
         return found[:MAX_COMPARISONS]
 
-
-def copies(facts: Facts, other: Digest) -> bool:
-    digest, standing = facts.digest, facts.standing
-    # An answer is no copy of what it quotes, unless it is a stranger's reminder.
-    if digest.first_header("in-reply-to") and (
-        digest.sender != other.sender or (standing.ham and is_answer(digest, other))
-    ):
-        return False
-    is_kept = standing.ham >= SEVERAL_HAM_LESSONS
-    return is_near_copy(digest, other, KEPT_SENDER_OVERLAP if is_kept else NEAR_COPY_OVERLAP)
+    def is_copy(self, facts: Facts, other: Digest) -> bool:
+        digest, standing = facts.digest, facts.standing
+        # An answer is no copy of what it quotes, unless it is a stranger's reminder.
+        if digest.first_header("in-reply-to") and (
+            digest.sender != other.sender or (standing.ham and is_answer(digest, other))
+        ):
+            return False
+        is_kept = standing.ham >= SEVERAL_HAM_LESSONS and self._slips >= SEVERAL_SLIPS
+        return is_near_copy(digest, other, KEPT_SENDER_OVERLAP if is_kept else NEAR_COPY_OVERLAP)
 
 
 def is_answer(digest: Digest, other: Digest) -> bool:

@@ -5,6 +5,7 @@ leaves it is whether a message is spam: no word, sender, score or name of anothe
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Final, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _MOST_TRIALS_KEPT: Final = 1000
 class _Opinion(NamedTuple):
     adviser: Learner
     is_trusted: bool
+    knows_firms: bool
     strengths: Floats
     is_spam: list[bool]
 
@@ -51,9 +53,12 @@ class SharedModel:
         for name, is_trusted in self._advisers(own.user).items():
             adviser = load(name)
             scale, (scores, strengths) = adviser.scale(), _weighed(adviser, batch)
-            least = advice.least_strength(own.held()["ham"], adviser.guarded(), self._settings)
+            knows_firms = adviser.guarded() >= advice.FIRMS_MAIL
+            least = advice.least_strength(own.held()["ham"], self._settings, _share(knows_firms))
             is_spam = (scores >= scale.threshold) & (is_trusted | (strengths >= least))
-            opinions.append(_Opinion(adviser, is_trusted, strengths, list(is_spam & scale.ready)))
+            opinions.append(
+                _Opinion(adviser, is_trusted, knows_firms, strengths, list(is_spam & scale.ready))
+            )
         return {
             index
             for index in range(len(batch.digests))
@@ -68,17 +73,17 @@ class SharedModel:
             adviser: senders.standings(self._db, adviser.user, [batch.digests[index]])[0]
             for adviser, *_ in opinions
         }
-        votes = [
-            Vote(is_trusted, has_junked_sender=standings[adviser].spam > 0)
-            for adviser, is_trusted, strengths, _ in voters
-            if advice.passes(
-                strengths[index],
-                self._trial(adviser, own),
-                adviser.guarded(),
-                is_trusted=is_trusted,
-            )
-        ]
-        return advice.is_carried(votes, keepers=sum(one.ham > 0 for one in standings.values()))
+        least, votes = advice.least_strength(own.held()["ham"], self._settings), []
+        for adviser, is_trusted, knows_firms, strengths, _ in voters:
+            strength, trial = strengths[index], self._trial(adviser, own)
+            passes = partial(advice.passes, strength, trial, is_trusted=is_trusted)
+            if passes(share=_share(knows_firms)):
+                is_strong = (is_trusted or strength >= least) and passes()
+                votes.append(Vote(is_trusted, standings[adviser].spam > 0, is_strong, knows_firms))
+        return advice.is_carried(
+            advice.counted(votes, sum(one.knows_firms for one in opinions)),
+            keepers=sum(one.ham > 0 for one in standings.values()),
+        )
 
     def _advisers(self, user: str) -> dict[str, bool]:
         with self._db.reading():
@@ -119,6 +124,10 @@ class SharedModel:
         kind = self._settings.model.kind
         self._ham = kept = head, [Batch.of(group, kind) for group in batched(digests)]
         return kept
+
+
+def _share(knows_firms: bool) -> float:
+    return advice.SHARE_WITH_FIRMS_MAIL if knows_firms else 1
 
 
 def _weighed(adviser: Learner, batch: Batch) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ from demo.mail import make
 from mailfilter import Filter
 from mailfilter.config.settings import Account, Model, Proxy, Settings
 from mailfilter.filter import Lesson, Search, Selection, Task, advice
-from mailfilter.filter.advice import Vote
+from mailfilter.filter.advice import Vote, counted, is_carried
 from mailfilter.filter.batch import batched
 from mailfilter.message.parse import parse
 
@@ -173,3 +173,10 @@ def test_nothing_of_the_others_mail_is_shown():
 def test_the_count_of_votes(junkers, others, keepers, carried):
     votes = [Vote(False, has_junked_sender=True)] * junkers + [Vote(False)] * others
     assert advice.is_carried(votes, keepers) == carried
+
+
+@pytest.mark.parametrize(("knowing_firms", "carried"), [(2, True), (3, False)])
+def test_weak_votes_count_only_if_nearly_all_who_keep_firms_mail_agree(knowing_firms, carried):
+    weak = Vote(is_trusted=False, is_strong=False, knows_firms=True)
+    assert is_carried(counted([weak, weak], knowing_firms)) == carried
+    assert is_carried(counted([weak._replace(is_strong=True)] * 2, knowing_firms))

@@ -14,6 +14,7 @@ from mailfilter.bayes import Adaptive, adaptive
 from mailfilter.config.settings import Settings
 from mailfilter.filter import Batch, Lesson, Source
 from mailfilter.filter.batch import batched
+from mailfilter.filter.near_copies import is_near_copy
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import parse
 from tests.support.rig import model_of, teach_basics
@@ -174,6 +175,22 @@ def test_an_answer_is_no_copy_of_what_it_quotes(doubting, sender, parent, verdic
     junked = make("ham", 100, From="ann@club.example", Message_ID="<junked@club.example>")
     doubting.teach(junked, "spam")
     assert doubting.judge(make("ham", 100, From=sender, In_Reply_To=parent)).verdict == verdict
+
+
+@pytest.mark.parametrize(("earlier_slips", "verdict"), [(0, "spam"), (3, "ham")])
+def test_after_several_slips_a_kept_sender_s_mail_must_be_more_alike(
+    doubting, earlier_slips, verdict
+):
+    for number in range(3):
+        doubting.teach(make("ham", 90 + number, From="bot@club.example"), "ham")
+    for number in range(earlier_slips):
+        doubting.teach(make("ham", 80 + number, From=f"a@slip{number}.example"), "spam")
+    junked = make("ham", 100, From="bot@club.example")
+    doubting.teach(junked, "spam")
+    words = len(parse(junked).text.split())
+    alike = junked + " ".join(f"q{number}" for number in range(words * 2 // 5)).encode()
+    assert is_near_copy(parse(alike), parse(junked))
+    assert doubting.judge(alike).verdict == verdict
 
 
 def test_with_little_ham_no_ham_lesson_is_set_aside():
