@@ -43,9 +43,6 @@ MOST_BY_HIGHEST: Final = 0.6
 # counts as one that scores just that, and each past the first few suggests a slip among the rest.
 ODD_HAM: Final = 0.55
 FEW_ODD_HAM: Final = 2
-# Where spam stands well clear of ham, caution is nearly free. So the threshold is then also at
-# least this share of the score that nine in ten spam reach.
-SHARE_OF_LOW_SPAM: Final = 1 / 3
 # Where spam lessons are set aside, other slips have gone unnoticed and taught wanted mail as spam.
 # The threshold rises by this many times their share, up to a limit.
 FOR_SLIPS: Final = 1.5
@@ -75,7 +72,7 @@ def thresholds(held: Mapping[str, int], lessons: Calibration, guarded: int) -> T
         tenfolds = math.log10(ENOUGH_HAM / len(ham))
         above = _highest(ham, spam, held["ham"] - len(ham)) + SHORT_BY_TENFOLD * tenfolds
         above = min(above, MOST_BY_HIGHEST, usual + MOST_BY_TENFOLD * tenfolds)
-        careful = max(usual, above, SHARE_OF_LOW_SPAM * float(spam[len(spam) // 10]))
+        careful = max(usual, above)
     careful += min(FOR_SLIPS * (1 - len(spam) / held["spam"]), MOST_FOR_SLIPS)
     # The ham that needs such care is mostly firms' mail, which is guarded if half of all ham is.
     exposure = max(1 - 2 * guarded / held["ham"], 0) if held["ham"] < ENOUGH_HAM else 1

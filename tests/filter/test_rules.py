@@ -123,14 +123,10 @@ def threshold(
     guarded=0,
     seed=0,
     aside=0,
-    spam_mean=1,
-    spam_spread=0.3,
 ):
     chance = np.random.default_rng(seed)
     scores = np.sort([*chance.normal(-0.9, spread, ham), *[0.4] * odd, *[1.0] * slips])
-    lessons = Calibration(
-        Weighing(np.ones(1)), scores, np.sort(chance.normal(spam_mean, spam_spread, 300))
-    )
+    lessons = Calibration(Weighing(np.ones(1)), scores, np.sort(chance.normal(1, 0.3, 300)))
     # The model sets most slips aside.
     held = {"ham": len(scores) + 2 * slips, "spam": 300 + aside}
     return scale_for(Model(caution=caution), held, lessons, guarded).threshold
@@ -155,11 +151,6 @@ def test_a_little_ham_of_another_kind_raises_the_threshold_unless_rules_guard_su
     assert threshold(200, odd=2, guarded=120) == pytest.approx(threshold(200), abs=0.05)
     assert threshold(200, slips=3) == pytest.approx(threshold(200), abs=0.05)
     assert threshold(200, spread=0.35, odd=2) <= 0.6
-
-
-def test_with_little_ham_the_threshold_takes_some_of_the_room_below_the_spam():
-    assert threshold(600, spread=0.05, spam_mean=0.7, spam_spread=0.01) > 0.19
-    assert threshold(600, spread=0.05, spam_mean=0.7) < 0.15
 
 
 def test_spam_lessons_that_are_set_aside_make_it_more_careful_up_to_a_limit():
