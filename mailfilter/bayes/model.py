@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mailfilter.bayes.calibration import Calibration, calibrate
+from mailfilter.bayes.calibration import Floats as Floats
 from mailfilter.bayes.features import Features
 from mailfilter.bayes.hashing import SLOT_BITS
 from mailfilter.bayes.roster import Fit, Roster, Steps
 from mailfilter.bayes.table import Table
 from mailfilter.message.digest import Digest
 
-Floats = NDArray[np.float64]
 Backing = Literal[-1, 0, 1]
 """1 if the user has repeated a lesson, and -1 if all else about its sender says otherwise."""
 Recall = Callable[[Sequence[int]], Sequence[Features | None]]

@@ -22,14 +22,15 @@ LOWEST_BAR: Final = 0.1
 HALF_TRIED: Final = 10
 # And it needs this much more than the adviser gives to any of the user's newest ham.
 ABOVE_OWN_HAM: Final = 0.15
-# What misleads an adviser is having no newsletters or receipts of their own. Those with this many
-# ham lessons from firms need only this share of both, provided that this share of them agree.
-FIRMS_MAIL: Final = 20
-SHARE_WITH_FIRMS_MAIL: Final = 0.3
-NEARLY_ALL: Final = 0.75
 TRIED_HAM: Final = 200
 # An adviser who would junk more of that ham does not know the user's mail, and counts as untried.
 MOST_HAM_JUNKED: Final = 0.1
+# What misleads an adviser is having no newsletters or receipts of their own. Those with this many
+# ham lessons from firms need only this share of the bar and the margin, provided that
+# this share of them agree.
+FIRMS_MAIL: Final = 20
+SHARE_WITH_FIRMS_MAIL: Final = 0.3
+NEARLY_ALL: Final = 0.75
 
 
 class Vote(NamedTuple):
