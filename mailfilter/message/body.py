@@ -1,7 +1,6 @@
 """What a reader is shown of a tree of parts: the body first, and then what is attached to it."""
 
 import re
-from collections.abc import Iterator
 from typing import Final
 
 from mailfilter.message.charsets import header_text, to_text
@@ -32,33 +31,34 @@ def read_body(message: Part) -> Page:
     )
 
 
-def shown_parts(part: Part) -> Iterator[Part]:
-    """Leaves, and attached messages before their own leaves."""
-    if not part.children or part.type == MESSAGE:
-        yield part
-    for child in _shown_children(part):
-        yield from shown_parts(child)
-
-
-def _shown_children(part: Part) -> list[Part]:
-    children = part.children
-    if children and part.type == "multipart/alternative":
+def shown_parts(part: Part) -> list[Part]:
+    """The leaves that a mail program shows, and each attached message before its own leaves."""
+    if not part.children:
+        return [part]
+    children = _unembedded(part) if part.type == "multipart/related" else part.children
+    shown = list(map(shown_parts, children))
+    if part.type == "multipart/alternative":
         # The others are a place to hide padding. An invitation is shown beside the chosen one.
-        chosen = max(reversed(children), key=_preference)
-        return [c for c in children if c is chosen or c.type == "text/calendar" or c.is_attachment]
-    if children and part.type == "multipart/related":
-        start = part.parameters.get("start", "").strip("<>")
-        named = (c for c in children if start and c.header("content-id").strip("<> ") == start)
-        root = next(named, children[0])
-        # A part with an id and no name is there to be embedded, and is not shown by itself.
-        return [c for c in children if c is root or c.is_attachment or not c.header("content-id")]
-    return children
+        chosen = max(reversed(shown), key=lambda parts: max(map(_preference, parts)))
+        shown = [
+            parts
+            for child, parts in zip(children, shown, strict=True)
+            if parts is chosen or child.type == "text/calendar" or child.is_attachment
+        ]
+    return [part] * (part.type == MESSAGE) + [one for parts in shown for one in parts]
+
+
+def _unembedded(related: Part) -> list[Part]:
+    """A part with an id and no name is there to be embedded in the root, not shown by itself."""
+    children, start = related.children, related.parameters.get("start", "").strip("<>")
+    named = (c for c in children if start and c.header("content-id").strip("<> ") == start)
+    root = next(named, children[0])
+    return [c for c in children if c is root or c.is_attachment or not c.header("content-id")]
 
 
 def _preference(part: Part) -> int:
-    if part.children:
-        return max(map(_preference, _shown_children(part)))
-    if not part.content.strip():
+    """Among alternatives, a mail program shows the one with the highest."""
+    if part.children or not part.content or part.content.isspace():
         return 0
     if part.type == "text/html" or part.type.startswith("image/"):
         return 3

@@ -89,7 +89,7 @@ def _digest(message: Part, page: Page) -> Digest:
 
 def _part_names(message: Part) -> list[str]:
     """An alternative that no one sees could be added just for how it looks here."""
-    parts = list(shown_parts(message))
+    parts = shown_parts(message)
     seen = set(map(id, parts))
     parts += [p for p in message.leaves() if id(p) not in seen and not p.type.startswith("text/")]
     return [f"{p.declared_type[:80]} {p.filename[-80:]}".rstrip() for p in parts[:MAX_PARTS]]

@@ -237,6 +237,13 @@ def test_the_parts_that_are_shown(rest, expected):
     assert letter(rest).text == expected
 
 
+def test_alternatives_within_alternatives_are_each_looked_at_once():
+    rest = HTML
+    for level in range(90):
+        rest = nest("alternative", rest, "\npadding", boundary=f"b{level}.")
+    assert letter(rest).text == PITCH
+
+
 @pytest.mark.parametrize(
     "attachment",
     [
