@@ -11,6 +11,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from itertools import chain
 from typing import BinaryIO, Final, NamedTuple, cast
 
 from mailfilter.message.charsets import header_text
@@ -39,7 +40,8 @@ _MAIL_START: Final = re.compile(
     rb"|(?:.++\n){1,9}?%b.*+\n(?:.++\n){0,30}?%b" % ((_USUAL_HEADER,) * 3),
     re.I,
 )
-_STRAY: Final = re.compile(
+# What servers and mail programs keep beside the mail, and Maildir files that are flagged Trashed.
+_NOT_MAIL_FILE: Final = re.compile(
     r"\..*|dovecot[.-].*|courier\w+|subscriptions|maildirfolder|maildirsize|table_of_contents"
     r"|cyrus\..*|thumbs\.db|desktop\.ini|.*\.(?:msf|plist|dat|emlxpart|lock)|.*:2,[A-Z]*T[a-z]*",
     re.I,
@@ -51,6 +53,8 @@ _TEXT_HEADER: Final = b"Content-Type: text/plain; charset=utf-8\n\n"
 
 
 class Accept(Enum):
+    """What a command takes for a message."""
+
     MAIL = auto()
     WANTED_MAIL = auto()
     """Mail outside the Junk, Trash, Sent and Drafts of the folder or export that was named."""
@@ -121,7 +125,7 @@ def _walk(folder: str, accept: Accept) -> Iterator[File | Skipped]:
             hidden = entry.name.startswith(".") and not os.path.isdir(f"{entry.path}/cur")
             if hidden or (in_maildir and entry.name == "tmp"):
                 continue
-        elif not entry.is_file() or _STRAY.fullmatch(entry.name):
+        elif not entry.is_file() or _NOT_MAIL_FILE.fullmatch(entry.name):
             continue
         if accept is Accept.WANTED_MAIL and _is_unwanted_folder(entry):
             yield Skipped(entry.path, "not a folder of wanted mail", is_error=False)
@@ -146,46 +150,46 @@ def _read_stream(stream: BinaryIO, file: File) -> Iterator[Mail | Skipped]:
     if cast("gzip.GzipFile", stream).peek(2).startswith(_GZIP_MAGIC):
         stream = cast(BinaryIO, gzip.GzipFile(fileobj=stream))
     start = stream.read(READ_LIMIT)
-    if file.path.endswith(".emlx"):
+    if file.path.endswith(".emlx"):  # Apple Mail's: a length, the message, and then its flags
         length, _, rest = start.partition(b"\n")
         start = rest[: int(length)] if length.strip().isdigit() else rest
     if file.accept is Accept.ONE_OF_ANYTHING:
         yield Mail(file.path, as_message(start))
-        return
-    if not _MBOX_START.match(start) or _is_in_maildir(file.path) or not _is_mail(start):
+    elif _MBOX_START.match(start) and not _is_in_maildir(file.path) and _is_mail(start):
+        yield from _read_mbox(_split_mbox(start, stream), file)
+    else:
         yield _single(start, file)
-        return
-    messages = _split_mbox(start, stream)
+
+
+def _read_mbox(messages: Iterator[bytes], file: File) -> Iterator[Mail | Skipped]:
+    """Several messages are numbered. A lone one goes by the file's name, as other files do."""
     first, second = next(messages), next(messages, None)
     if second is None:
-        if file.accept is Accept.WANTED_MAIL and _has_unwanted_label(_head(first), file.accept):
-            yield Skipped(file.path, "it is labelled as unwanted mail", is_error=False)
-        else:
-            yield Mail(file.path, first)
+        reason = _reason_to_skip(first, file.accept)
+        yield Skipped(file.path, reason, is_error=False) if reason else Mail(file.path, first)
         return
-    for number, raw in enumerate(
-        (item for part in ((first, second), messages) for item in part), 1
-    ):
-        head = _head(raw)
-        # Thunderbird keeps a message that was moved away until the folder is compacted.
-        if not (_THUNDERBIRD_DELETED.search(head) or _has_unwanted_label(head, file.accept)):
+    for number, raw in enumerate(chain((first, second), messages), 1):
+        if not _reason_to_skip(raw, file.accept):
             yield Mail(f"{file.path}:{number}", raw)
 
 
 def _is_in_maildir(path: str) -> bool:
-    return path.rpartition("/")[0].endswith(("/cur", "/new"))
+    folder = os.path.dirname(path)
+    # Any folder may be called `new`, and hold mbox files.
+    is_named_so = os.path.basename(folder) in ("cur", "new")
+    return is_named_so and os.path.isdir(os.path.join(folder, os.pardir, "cur"))
 
 
-def _head(raw: bytes) -> bytes:
-    return b"\n%b\n" % normalise(raw[:_LABELS_WITHIN_BYTES]).partition(b"\n\n")[0]
-
-
-def _has_unwanted_label(head: bytes, accept: Accept) -> bool:
-    labels = _GMAIL_LABELS.search(head) if accept is Accept.WANTED_MAIL else None
-    if labels is None:
-        return False
-    names = _LABEL.findall(header_text(labels[1].decode("latin-1")))
-    return _any_unwanted(level for name in names for level in name.strip('" ').split("/"))
+def _reason_to_skip(raw: bytes, accept: Accept) -> str | None:
+    head = b"\n%b\n" % normalise(raw[:_LABELS_WITHIN_BYTES]).partition(b"\n\n")[0]
+    # Thunderbird keeps a message that was moved away until the folder is compacted.
+    if _THUNDERBIRD_DELETED.search(head):
+        return "it is marked as deleted"
+    if accept is Accept.WANTED_MAIL and (found := _GMAIL_LABELS.search(head)):
+        labels = _LABEL.findall(header_text(found[1].decode("latin-1")))
+        if _any_unwanted(level for label in labels for level in label.strip('" ').split("/")):
+            return "it is labelled as unwanted mail"
+    return None
 
 
 def _is_mail(raw: bytes) -> bool:
@@ -207,6 +211,7 @@ def _single(raw: bytes, file: File) -> Mail | Skipped:
 
 
 def _split_mbox(buffer: bytes, stream: BinaryIO) -> Iterator[bytes]:
+    """The first `READ_LIMIT` bytes of each message. `buffer` has been read from the stream."""
     kept = b""
     while True:
         block = stream.read(_BLOCK_BYTES)

@@ -101,6 +101,18 @@ def test_junk_inside_a_ham_export_is_left_out(tmp_path):
     assert len(read(tmp_path)[0]) == 6
 
 
+def test_a_folder_whose_only_message_was_moved_away_is_empty(tmp_path):
+    digests, (skipped,) = read(put(tmp_path / "a", mbox([b"X-Mozilla-Status: 0009\n" + MAIL[0]])))
+    assert (digests, skipped.reason) == ([], "it is marked as deleted")
+
+
+def test_only_a_maildir_s_files_are_never_split(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert read(put(tmp_path / "exports/new/box", mbox()))[0] == DIGESTS
+    put(tmp_path / "cur/1", mbox())
+    assert len(read("cur")[0]) == len(read(tmp_path / "cur")[0]) == 1
+
+
 def test_one_bad_file_does_not_stop_the_rest(tmp_path):
     put(tmp_path / "1.gz", gzip.compress(mbox())[:-30])
     put(tmp_path / "2", b"")
