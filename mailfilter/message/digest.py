@@ -10,7 +10,6 @@ import zstandard
 from mailfilter.message.addresses import author
 from mailfilter.message.authentication import Authentication, authenticate
 from mailfilter.message.headers import only_kept
-from mailfilter.message.links import host_of
 
 _MAILTO: Final = re.compile(r"mailto:([^\s<>?,]+)")
 _SEPARATOR: Final = "\0"
@@ -89,11 +88,6 @@ class Digest(NamedTuple):
     def authentication(self) -> Authentication:
         """Whether the From address is genuine, with no knowledge of the user's server."""
         return authenticate(self).overall
-
-    @property
-    def link_hosts(self) -> list[str]:
-        """Each once, in order. A wrapped link gives its target's and then its wrapper's."""
-        return list(dict.fromkeys(filter(None, map(host_of, self.links.split("\n")))))
 
     def pack(self) -> bytes:
         first, later = _SEPARATOR.join(self[:_FIRST_FIELDS]), self[_FIRST_FIELDS:]

@@ -33,6 +33,7 @@ _START_TAG: Final = re.compile(r"<([a-zA-Z][^<>]{0,60})")
 _ANY_MARKUP: Final = re.compile(
     r"<!--.*?(?:-->|\Z)|<(style|script)\b.*?(?:</\1\s*>|\Z)|<[a-z/!?][^>]*+>?", re.I | re.S
 )
+_REFRESH_DELAY: Final = re.compile(r"\A[\d.\s;,]*+(?:url\s*+=)?", re.I)
 _REACHES_MAX_DEPTH: Final = XPath(f"count(//*) >= {MAX_DEPTH} and {'/*' * MAX_DEPTH}")
 
 _NEVER_SHOWN: Final = (
@@ -131,11 +132,13 @@ def _are_apart(first: Node, second: Node, styles: Styles) -> bool:
 
 
 def _refreshes(tree: Document) -> list[str]:
-    return [
-        (meta.attr("content") or "").partition("=")[2].strip("'\" ")
+    """Where the page sends its reader by itself."""
+    targets = [
+        _REFRESH_DELAY.sub("", meta.attr("content") or "").strip("'\" ")
         for meta in tree.iter_elements("meta")
         if (meta.attr("http-equiv") or "").lower() == "refresh"
     ]
+    return list(filter(None, targets))
 
 
 def _links(tree: Document, styles: Styles) -> list[str]:

@@ -31,7 +31,8 @@ _URL_SAFE: Final = str.maketrans("-_", "+/")
 
 
 def links_in(text: str) -> list[str]:
-    return _IN_TEXT.findall(text)
+    """Without the punctuation of the sentence around them."""
+    return [link.rstrip(".,;:!?") for link in _IN_TEXT.findall(text)]
 
 
 def without_wrappers(text: str) -> str:
@@ -69,13 +70,16 @@ def _lines(link: str) -> list[str]:
 
 
 def _may_wrap(link: str) -> bool:
-    return "ttp" in link or "aHR0c" in link or "/amp/" in link or "TTP" in link
+    """True wherever `_WRAPPED` could match, and far quicker."""
+    return "http" in link.lower() or "aHR0c" in link or "/amp/" in link
 
 
 def _stops(link: str) -> list[str]:
     """The link and each target that is wrapped in it, without their schemes."""
     stops: list[str] = []
     for _ in range(MAX_WRAPPINGS):
+        # Browsers ignore tabs and line breaks anywhere in an address.
+        link = link.replace("\n", "").replace("\r", "").replace("\t", "")
         link = link.strip()[:WRAPPED_LINK_CHARS]
         start = _START.match(link)
         if not start:

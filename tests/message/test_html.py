@@ -3,9 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mailfilter.message.html import MAX_COPIES_TIMES_LENGTH
-from mailfilter.message.links import MAX_LINKS
+from mailfilter.message.links import MAX_LINKS, host_of
 from mailfilter.message.page import MAX_TAGS
-from tests.message.letters import html
+from tests.message.letters import html, letter
+
+
+def hosts(digest):
+    return list(dict.fromkeys(filter(None, map(host_of, digest.links.split("\n")))))
 
 
 def test_html_becomes_visible_text_and_links():
@@ -230,6 +234,7 @@ def test_text_after_a_heap_of_tags_or_blank_letters_is_read():
     [
         "https://gate.example/?id=1&url=https%3A%2F%2Fwatch.example%2Fbuy&s=2",
         "https://gate.example/url?q=https://watch.example/buy&sa=D",
+        "https://gate.example/?u=HtTpS://watch.example/buy",
         "https://gate.example/?u=https%253A%252F%252Fwatch.example%252Fbuy",
         "https://gate.example/L0/https:%2F%2Fwatch.example%2Fbuy/1/0100",
         "https://gate.example/v2/url?u=https-3A__watch.example_buy&d=Dw",
@@ -241,19 +246,37 @@ def test_text_after_a_heap_of_tags_or_blank_letters_is_read():
 def test_a_wrapped_link_gives_its_target_and_its_wrapper(link):
     digest = html(f'<a href="{link}">x</a>')
     assert digest.links == "watch.example/buy\ngate.example"
-    assert digest.link_hosts == ["watch.example", "gate.example"]
+    assert hosts(digest) == ["watch.example", "gate.example"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        '<a href="ht\ttp://wat\nch.example/?a=1">x</a>',
+        '<meta http-equiv=refresh content="0; http://watch.example/?a=1">',
+        "<meta http-equiv=refresh content=\"1.5, URL = '//watch.example/?a=1'\">",
+        "<meta http-equiv=refresh content=30>http://watch.example/?a=1",
+    ],
+)
+def test_a_link_leads_where_a_browser_would_go(source):
+    assert html(source).links == "watch.example/?a=1"
+
+
+def test_a_sentence_s_punctuation_is_no_part_of_a_link():
+    digest = letter("\nSee http://a.example, http://b.example! Or (http://c.example/x?y).")
+    assert digest.links.split() == ["a.example", "b.example", "c.example/x?y"]
 
 
 def test_a_new_host_is_kept_after_many_links():
     links = ["http://a.example/"] * 90 + ["mailto:x@c.example", "c.html", "HTTP://B.example:80"]
     digest = html("".join(f'<a href="{link}">x</a>' for link in links))
-    assert digest.link_hosts == ["a.example", "b.example"]
+    assert hosts(digest) == ["a.example", "b.example"]
 
 
 def test_a_known_host_may_still_wrap_a_new_one_after_many_links():
     links = ["http://a.example/"] * 90 + ["http://a.example/?u=http://b.example/"]
     digest = html("".join(f'<a href="{link}">x</a>' for link in links))
-    assert digest.link_hosts == ["a.example", "b.example"]
+    assert hosts(digest) == ["a.example", "b.example"]
 
 
 def test_links_that_are_not_displayed_give_way_to_the_others():
@@ -262,7 +285,7 @@ def test_links_that_are_not_displayed_give_way_to_the_others():
         f'<p hidden>{hidden}</p><meta http-equiv=Refresh content="0;url=//a.example">'
         '<a href="//b.example">x</a>'
     )
-    assert digest.link_hosts == ["a.example", "b.example", "c.example"]
+    assert hosts(digest) == ["a.example", "b.example", "c.example"]
 
 
 def test_a_long_unclosed_tag_is_copied_only_so_often_and_no_text_is_lost():
