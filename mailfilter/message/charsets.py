@@ -8,7 +8,7 @@ from typing import Final
 
 import webencodings
 
-# Where mail programs part from the web's Encoding Standard. Nothing stands for "no label".
+# Where mail programs part from the web's Encoding Standard. "" means: detect the charset.
 _MAIL_CODECS: Final = {
     "": "",
     "ascii": "",
@@ -33,6 +33,7 @@ _BYTE_ORDER_MARKS: Final = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 _SURROGATE: Final = re.compile("[\ud800-\udfff]")
 ENCODED_WORD: Final = re.compile(r"=\?[^?\s]*+\?[bqBQ]\?[^?]*+\?=")
 _ENCODED_RUN: Final = re.compile(f"{ENCODED_WORD.pattern}(?: ?{ENCODED_WORD.pattern})*+")
+_EIGHT_BIT_QUOTED: Final = {byte: f"={byte:02X}" for byte in range(128, 256)}
 
 
 def to_text(data: bytes, label: str = "") -> str:
@@ -52,9 +53,11 @@ def header_text(value: str, label: str = "") -> str:
 
 
 def unencoded_text(value: str, label: str = "") -> str:
-    """A header as text, with its encoded words left as they are."""
+    """A header as text, with its encoded words still encoded."""
     if value.isascii() and "\x1b" not in value:
         return value
+    # Bytes that a sloppy encoder left bare inside a word are in that word's charset.
+    value = ENCODED_WORD.sub(_with_bytes_quoted, value)
     data = value.encode("latin-1", "replace")
     # Headers may be in UTF-8 whatever the body is in (RFC 6532).
     if not data.isascii() and data.decode(errors="ignore").encode() == data:
@@ -63,9 +66,13 @@ def unencoded_text(value: str, label: str = "") -> str:
 
 
 def decode_words(text: str) -> str:
-    """With one space for each stretch of blank space."""
+    """Undo encoded words (RFC 2047), and leave one space for each stretch of blank space."""
     text = " ".join(text.split())
     return " ".join(_ENCODED_RUN.sub(_decode_run, text).split()) if "=?" in text else text
+
+
+def _with_bytes_quoted(word: re.Match[str]) -> str:
+    return word[0].translate(_EIGHT_BIT_QUOTED) if "?q?" in word[0].lower() else word[0]
 
 
 def _decode_run(words: re.Match[str]) -> str:
