@@ -32,22 +32,24 @@ Identify = Callable[[], str]
 
 
 def parse(raw: bytes) -> Digest:
-    return parse_all([raw])[0]
-
-
-def parse_all(raws: Sequence[bytes]) -> list[Digest]:
-    return [digest._replace(identity=identify()) for digest, identify in parse_unidentified(raws)]
+    message = read_mime(raw)
+    return _digest(message, read_body(message))._replace(identity=identify(raw, message))
 
 
 def parse_unidentified(raws: Sequence[bytes]) -> list[tuple[Digest, Identify]]:
-    """The identity is a fifth of the work, and most verdicts can do without it."""
-    # Each step for all messages before the next, which keeps its code in the processor's cache.
+    """Each digest without its identity, which most verdicts can do without, and how to get it."""
     messages = list(map(read_mime, raws))
-    pages = list(map(read_body, messages))
     return [
-        (_digest(message, page), partial(identify, raw, message))
-        for raw, message, page in zip(raws, messages, pages, strict=True)
+        (digest, partial(identify, raw, message))
+        for raw, message, digest in zip(raws, messages, digests_of(messages), strict=True)
     ]
+
+
+def digests_of(messages: Sequence[Part]) -> list[Digest]:
+    """They have no identities yet."""
+    # Each step for all messages before the next, which keeps its code in the processor's cache.
+    pages = list(map(read_body, messages))
+    return list(map(_digest, messages, pages))
 
 
 def _digest(message: Part, page: Page) -> Digest:

@@ -11,9 +11,10 @@ from mailfilter.message.addresses import author
 from mailfilter.message.body import read_body
 from mailfilter.message.digest import Digest
 from mailfilter.message.excerpt import collapsed
-from mailfilter.message.framing import READ_LIMIT, normalise
+from mailfilter.message.framing import normalise
+from mailfilter.message.identity import identify
 from mailfilter.message.mime import MESSAGE, Part, read_mime
-from mailfilter.message.parse import parse_all
+from mailfilter.message.parse import digests_of, parse
 from mailfilter.message.seal import is_review_mail
 
 # Room for "This one got through, see below" and a name, but not for a letter.
@@ -23,35 +24,40 @@ MAX_SIGNATURE_CHARS: Final = 500
 _ORIGINAL: Final = re.compile(
     rb"\n(--[^\n]{1,100})\nContent-Type: message/rfc822; x-spam-type=original\n(?:[^\n]+\n){0,9}\n"
 )
-# `message/`, `.eml` or `=2eeml`, all found by their m, which is quicker than three searches.
-_SIGN_OF_A_MESSAGE: Final = re.compile(rb"m(?:essage/|l(?:(?<=\.eml)|(?<==2eeml)))")
-_SIGNATURE: Final = re.compile(r"(?<!\S)--[ \xa0]?\s")
+_SIGNATURE_LINE: Final = re.compile(r"(?<!\S)--[ \xa0]?\s")
 _AUTOMATIC_TYPES: Final = ("multipart/report", "multipart/digest", "message/delivery-status")
 _BOUNCERS: Final = ("mailer-daemon", "postmaster")
-_SIGNATURES: Final = ("pgp-signature", "pkcs7-signature", "pgp-keys", "vcard")
+# Mail programs attach these to whatever their user sends.
+_USUAL_ATTACHMENTS: Final = ("pgp-signature", "pkcs7-signature", "pgp-keys", "vcard")
+# A saved web page has the form of a message, but is no forwarded mail.
+_WEB_ARCHIVES: Final = (".mht", ".mhtml")
 
 
 def taught_by(raw: bytes) -> list[Digest]:
     """The messages that this mail only forwards, or else itself.
 
-    The first knows its forward, which may have been taught as a whole.
+    The first has the forward's identity as its `wrapper`, since that may be a lesson already.
     """
     return taught_by_each([raw])[0]
 
 
 def taught_by_each(raws: Sequence[bytes]) -> list[list[Digest]]:
     wholes = list(map(unwrap_report, raws))
-    inside = list(map(_forwarded, wholes))
+    messages = list(map(read_mime, wholes))
     taught = []
-    for whole, forwarded in zip(parse_all(wholes), inside, strict=True):
-        found = parse_all(forwarded)
-        found[:1] = [found[0]._replace(wrapper=whole.identity) if found else whole]
+    for raw, message, digest in zip(wholes, messages, digests_of(messages), strict=True):
+        identity = identify(raw, message)
+        if any(map(_is_attached_mail, message.walk())) and (forwarded := _forwarded(raw)):
+            found = list(map(parse, forwarded))
+            found[0] = found[0]._replace(wrapper=identity)
+        else:
+            found = [digest._replace(identity=identity)]
         taught.append([one for one in found if not is_review_mail(one)])
     return taught
 
 
 def unwrap_report(raw: bytes) -> bytes:
-    """Takes off SpamAssassin's wrapper alone."""
+    """The original inside a SpamAssassin report. Any other mail, forwards too, stays as it is."""
     if b"x-spam-type=original" not in raw[:65536]:
         return raw
     report = normalise(raw)
@@ -60,10 +66,8 @@ def unwrap_report(raw: bytes) -> bytes:
 
 
 def _forwarded(raw: bytes) -> list[bytes]:
-    if not _SIGN_OF_A_MESSAGE.search(raw[:READ_LIMIT].lower()):
-        return []
     message = read_mime(raw, verbatim=True)
-    attached = [part.content for part in message.leaves() if part.type == MESSAGE]
+    attached = [part.content for part in message.leaves() if _is_attached_mail(part)]
     if attached and all(map(bytes.strip, attached)) and _only_forwards(message):
         return [unwrap_report(original) for original in attached]
     return []
@@ -72,7 +76,7 @@ def _forwarded(raw: bytes) -> list[bytes]:
 def _only_forwards(message: Part) -> bool:
     if _is_automatic(message) or any(map(_is_other_attachment, message.leaves())):
         return False
-    note, *signature = _SIGNATURE.split(read_body(message).text, maxsplit=1)
+    note, *signature = _SIGNATURE_LINE.split(read_body(message).text, maxsplit=1)
     return (
         len(collapsed(note)) <= MAX_NOTE_CHARS
         and len(collapsed("".join(signature))) <= MAX_SIGNATURE_CHARS
@@ -92,8 +96,12 @@ def _is_automatic(message: Part) -> bool:
     )
 
 
+def _is_attached_mail(part: Part) -> bool:
+    return part.type == MESSAGE and not part.filename.lower().endswith(_WEB_ARCHIVES)
+
+
 def _is_other_attachment(part: Part) -> bool:
-    if part.type == MESSAGE or part.type.endswith(_SIGNATURES):
+    if _is_attached_mail(part) or part.type.endswith(_USUAL_ATTACHMENTS):
         return False
     is_logo = part.type.startswith("image/") and bool(part.header("content-id"))
     return not is_logo and (part.is_attachment or not part.type.startswith("text/"))

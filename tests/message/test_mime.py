@@ -183,6 +183,8 @@ def test_html_may_name_its_own_charset():
         (b"=?utf-8?q?caf=C3?=\n =?UTF-8?B?qQ?= au lait", "café au lait"),
         (b"a=?utf-8*fr?q?caf=C3=A9 noir?=b", "acafé noirb"),
         (b"=?utf-8?q?a?= =?iso-8859-1?q?=E9?=", "aé"),
+        ("=?utf-8?Q?voilà_5_€?= né".encode(), "voilà 5 € né"),
+        ("=?koi8-r?q?Да?=".encode("koi8-r"), "Да"),
         (RUSSIAN.encode(), RUSSIAN),
         (RUSSIAN.encode("cp1251"), RUSSIAN),
         (b"***SPAM***=?utf-8?q?caf=C3=A9?=", "café"),
@@ -249,6 +251,7 @@ def test_alternatives_within_alternatives_are_each_looked_at_once():
     [
         ATTACHED,
         BASE64.replace("text/html", "application/octet-stream; name=a.eml") + b64(ORIGINAL),
+        'Content-Type: application/octet-stream; name="=?utf-8?b?w6kuZW1s?="\n\n' + ORIGINAL,
     ],
 )
 def test_a_bare_forward_teaches_what_it_holds(attachment):
@@ -268,6 +271,7 @@ def test_a_forward_of_several_teaches_each():
         multipart("mixed", "\n" + "We should talk about this on Monday. " * 5, ATTACHED),
         multipart("mixed", "\nBuy at http://watch.example", ATTACHED),
         multipart("mixed", ATTACHED, "Content-Type: application/pdf\n\nx"),
+        multipart("mixed", "Content-Type: application/x-mimearchive; name=a.MHT\n\n" + ORIGINAL),
         multipart("report", "\nUndelivered.", ATTACHED),
         multipart("mixed", "\nUndelivered.", ATTACHED, From="MAILER-DAEMON@mx.example"),
         multipart("mixed", "\nUndelivered.", ATTACHED, Return_Path="<>"),
