@@ -13,7 +13,8 @@ from mailfilter.message.css_values import words
 from mailfilter.message.page import Allowance
 
 MAX_COMPOUND_CHARS: Final = 200
-# What a step in Python, and a call of the library, cost in elements that the library tests.
+# Matching is paid for from the `Allowance`, in units of one element tested by the library. These
+# are the costs of a step in Python and of a call of the library.
 _STEP_COST: Final = 15
 _CALL_COST: Final = 300
 # A test also reads each element's attributes, which may be as long as the page.
@@ -24,7 +25,6 @@ _ENCLOSED: Final = r"\\[0-9a-fA-F]{1,6}\s?|\\.|\[[^\]]*+\]?|\((?:[^()]++|\([^)]*
 _SELECTOR: Final = re.compile(rf"(?:[^,(\[\\]++|{_ENCLOSED})++")
 _STEP: Final = re.compile(rf"(?:([>+~])\s*+)?((?:[^\s>+~(\[\\]++|{_ENCLOSED})++)", re.A)
 _FIRST_CLASS: Final = re.compile(r"[\w\s#>*]*+\.([\w-]++)(?![^\s.:>])", re.A)
-# Anything else makes the library search around each element, for a time that cannot be foreseen.
 _SIMPLE: Final = (
     r"[\w.#*|-]|[^\0-~]|\\[0-9a-f]{1,6}\s?|\\.|\[[^\[\]]*+\]|:(?:root|empty|(?:any-)?link|visited"
     r"|hover|active|focus|checked|(?:first|last|only|nth|nth-last)-(?:child|of-type))(?![\w\\-])"
@@ -69,6 +69,7 @@ def sheet_declarations(
 
 
 def _is_tame(compound: str) -> bool:
+    """The library can test it on an element without searching around that element."""
     if len(compound) > MAX_COMPOUND_CHARS:
         return False
     # A pseudo-class may be written with escapes.
@@ -76,7 +77,11 @@ def _is_tame(compound: str) -> bool:
 
 
 class _Matcher:
-    """One compound or combinator at a time. The cost of a whole selector cannot be foreseen."""
+    """Finds a selector's elements, or none once the allowance is spent.
+
+    The cost of a whole selector cannot be foreseen, so the library gets one compound at a time:
+    `p.note` and then `a` of `p.note > a`.
+    """
 
     def __init__(self, tree: Document, chars: int, allowance: Allowance) -> None:
         self._tree, self._allowance = tree, allowance

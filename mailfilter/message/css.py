@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Final
+from typing import Final, TypeAlias
 
 from msgspec import Struct
 
@@ -12,15 +12,22 @@ from mailfilter.message.turbohtml_adapter import ParsedDeclaration, parse_declar
 
 MAX_RULE_DEPTH: Final = 8
 MAX_VALUE_CHARS: Final = 300
+# It stands for any size or margin that hides nothing, and so can only undo one that does. Those are
+# everywhere, and as one value they let more elements be worked out as one.
+HARMLESS: Final = "(harmless)"
 
-_SIDES: Final = frozenset(("height", "max-height", "width", "max-width"))
-_MARGINS: Final = frozenset(("margin", "margin-left", "margin-top"))
+_SIZES: Final = ("height", "max-height", "width", "max-width")
+_MARGINS: Final = ("margin", "margin-left", "margin-top")
 _PROPERTIES: Final = frozenset(
     "color -webkit-text-fill-color background background-color background-image font font-size"
     " display visibility content-visibility opacity filter overflow overflow-x overflow-y position"
-    " left top right text-indent text-shadow clip clip-path transform scale zoom".split()
-)
-_ROOMY: Final = re.compile(r"[1-9]\d|auto")
+    " left top right text-indent text-shadow clip clip-path transform scale zoom min-height"
+    " min-width".split()
+).union(_SIZES, _MARGINS)
+_IS_HARMLESS: Final = {
+    **dict.fromkeys(_SIZES, re.compile(r"[1-9]\d|auto").match),
+    **dict.fromkeys(_MARGINS, re.compile("[^-]*+").fullmatch),
+}
 # The library reads on where browsers end a string at a line break, and it looks for brackets and
 # comments inside an unquoted url(). Such strings and addresses are replaced first, as are comments.
 _STRETCH: Final = re.compile(
@@ -40,8 +47,8 @@ _STAND_INS: Final = {
     "broken": "?",
 }
 _HTML_COMMENT_MARKS: Final = re.compile(r"\A(?:\s*+(?:<!--|-->))++")
-# The library skips at-rules. One that applies becomes a rule that no sheet can contain, whose one
-# value is an empty block and then the inner rules.
+# The library skips at-rules. So one that applies is rewritten from `@media screen{RULES}` to
+# `\0{rules:{}RULES}`, which the library hands back as a rule whose one value holds the inner rules.
 _AT_RULE: Final = re.compile(r"@((?i:media|supports|layer|[a-z]*+\\)[^{};@\[\]]*+)\{")
 _GROUP: Final = re.compile(r"(media|supports|layer)(?![\w-])\s*+(.*)", re.S)
 _GROUP_SELECTOR: Final = "\0"
@@ -68,12 +75,17 @@ class Declaration(Struct, frozen=True, cache_hash=True, gc=False):
     is_important: bool = False
 
 
+# Its selectors and its declarations.
+Rule: TypeAlias = tuple[str, tuple[Declaration, ...]]
+
+
 def read_style(style: str) -> tuple[Declaration, ...]:
+    """Of an element's `style` attribute."""
     return _relevant(parse_declarations(_mended(style)))
 
 
-def read_sheet(sheet: str) -> Iterator[tuple[str, tuple[Declaration, ...]]]:
-    """The selectors and declarations of each rule for a desktop's screen."""
+def read_sheet(sheet: str) -> Iterator[Rule]:
+    """The rules that hold on a desktop's screen."""
     sheet = _AT_RULE.sub(_opened, _HTML_COMMENT_MARKS.sub("", _mended(sheet)))
     if "--" not in sheet or not _BLOCK_IN_VARIABLE.search(sheet):
         sheet = _AFTER_BLOCK.sub(lambda end: _MENDED_ENDS[end.lastgroup], sheet)
@@ -99,7 +111,7 @@ def _opened(at_rule: re.Match[str]) -> str:
     return _GROUP_SELECTOR + "{rules:{}" if applies else at_rule[0]
 
 
-def _rules(sheet: str, levels: int) -> Iterator[tuple[str, tuple[Declaration, ...]]]:
+def _rules(sheet: str, levels: int) -> Iterator[Rule]:
     for selectors, block in parse_rules(sheet):
         if "--" in selectors and levels == MAX_RULE_DEPTH:
             selectors = _HTML_COMMENT_MARKS.sub("", selectors).strip()
@@ -128,20 +140,23 @@ def _feature_holds(name: str, relation: str, value: str) -> bool:
 
 
 def _relevant(block: Iterable[ParsedDeclaration]) -> tuple[Declaration, ...]:
-    return tuple(
-        [
-            Declaration(name[:MAX_VALUE_CHARS].lower(), _plain(parsed[1]), parsed[2])
-            for parsed in block
-            if (name := parsed[0]) in _PROPERTIES
-            # These hide only with such values, and are everywhere with others.
-            or (name in _SIDES and not _ROOMY.match(parsed[1]))
-            or (name in _MARGINS and "-" in parsed[1])
-            or ("--" in name and name.startswith("--"))
-        ]
-    )
+    declarations = []
+    for parsed in block:
+        if (name := parsed[0]) in _PROPERTIES:
+            value = parsed[1]
+            value = (
+                HARMLESS if name in _IS_HARMLESS and _IS_HARMLESS[name](value) else _plain(value)
+            )
+            declarations.append(Declaration(name, value, parsed[2]))
+        elif "--" in name and name.startswith("--"):
+            declarations.append(
+                Declaration(name[:MAX_VALUE_CHARS].lower(), _plain(parsed[1]), parsed[2])
+            )
+    return tuple(declarations)
 
 
 def _plain(value: str) -> str:
+    """In lower case, of bounded length, and without escapes."""
     value = value.lower()
     if len(value) > MAX_VALUE_CHARS:
         value = _DRAWING.sub("gradient(white,black)", value)[:MAX_VALUE_CHARS]

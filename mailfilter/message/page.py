@@ -5,11 +5,13 @@ from typing import Final, NamedTuple
 
 # Elements' styles are worked out in Python, and each selector is tested on all of them.
 MAX_TAGS: Final = 5000
-# In elements that the HTML library tests. Newsletters take some tens of thousands.
+# How many elements may be tested against selectors. Newsletters take some tens of thousands.
 MAX_MATCHING: Final = 5_000_000
 
 
 class Page(NamedTuple):
+    """The fields are those of a Digest, before they are cut short."""
+
     text: str
     hidden: str = ""
     links: Sequence[str] = ()
