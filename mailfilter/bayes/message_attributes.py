@@ -6,7 +6,7 @@ from mailfilter.message.digest import Digest
 
 
 def discrete_attributes(digest: Digest) -> dict[str, str]:
-    types = {line.partition(" ")[0] for line in digest.parts.splitlines()}
+    types = digest.part_types
     return {
         "body": "+".join(kind for kind in ("plain", "html") if f"text/{kind}" in types) or "none",
         "attachment": "yes" if types - {"text/plain", "text/html"} else "no",

@@ -11,7 +11,6 @@ def trait_lines(digest: Digest) -> str:
     # With the server's name in them, a forger's results are just features that no ham has.
     server, findings = as_claimed(digest)
     traits = traits_of(digest, findings)
-    types = {line.partition(" ")[0] for line in digest.parts.split("\n")}
     values = {
         "from": traits.organisation,
         "result": f"{traits.authentication}.{server}",
@@ -25,7 +24,10 @@ def trait_lines(digest: Digest) -> str:
         "suffix": traits.organisation.partition(".")[2],
         "bulk": traits.is_bulk,
         "answer": bool(digest.first_header("in-reply-to")),
-        "html": "text/html" in types,
+        "html": "text/html" in digest.part_types,
     }
-    words = [f"{name}={value}" for name, value in values.items()]
-    return "".join(["\n" + " ".join(words[start:]) for start in range(len(words))])
+    line, lines = "", ""
+    for name, value in reversed(values.items()):
+        line = f"{name}={value} {line}"
+        lines = f"\n{line}{lines}"
+    return lines

@@ -69,10 +69,17 @@ class Digest(NamedTuple):
         return [rest.partition("\n")[0] for rest in f"\n{self.headers}".split(f"\n{name} ")[1:]]
 
     def first_header(self, name: str) -> str:
-        return f"\n{self.headers}".partition(f"\n{name} ")[2].partition("\n")[0]
+        """The topmost value, or nothing."""
+        lines = f"\n{self.headers}\n"
+        start = lines.find(f"\n{name} ")
+        return "" if start < 0 else lines[start + len(name) + 2 : lines.find("\n", start + 1)]
 
     def measure(self, name: str) -> int:
         return int(self.measures.partition(f"{name}=")[2].partition(" ")[0] or 0)
+
+    @property
+    def part_types(self) -> set[str]:
+        return {line.partition(" ")[0] for line in self.parts.splitlines()}
 
     @property
     def sender_domain(self) -> str:
@@ -101,6 +108,7 @@ class Digest(NamedTuple):
         digest = cls(*fields[: len(cls._fields)])
         if later:
             return digest
+        # Release 0.1 wrote it, with more headers and without these fields.
         name = author(digest.first_header("from")).name
         reply_to = author(digest.first_header("reply-to")).address
         headers = only_kept(digest.headers)

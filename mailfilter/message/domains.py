@@ -1,7 +1,5 @@
 """Who a domain belongs to, by the Public Suffix List."""
 
-import re
-from collections import defaultdict
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
@@ -10,7 +8,6 @@ if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
 MAX_DOMAIN_CHARS: Final = 255
-_RULE: Final = re.compile(r"\n(?!//)(\S++)")
 # The largest providers of mailboxes. Many have a domain in each country.
 _OPEN_LABELS: Final = frozenset(
     "126 163 aol fastmail free gmail gmx googlemail hey hotmail icloud laposte libero live mac mail"
@@ -59,21 +56,20 @@ def _organisation(domain: str) -> str:
 
 @lru_cache(maxsize=512)
 def _suffixes(top_level: str) -> "PublicSuffixList":
-    """Only those under one top-level domain, since a command may have just one message to judge."""
+    """The rules under one top-level domain. Loading all would slow a command for one message."""
     from publicsuffixlist import PublicSuffixList
 
+    *above_each, _ = _whole_list().split(f".{top_level}\n")
+    rules = [text[text.rfind("\n") + 1 :] + f".{top_level}" for text in above_each]
     # Encoding every rule would take most of the time to load them.
-    return PublicSuffixList(_rules().get(top_level, ()), accept_encoded_idn=False)
+    return PublicSuffixList(rules, accept_encoded_idn=False)
 
 
 @cache
-def _rules() -> dict[str, list[str]]:
+def _whole_list() -> str:
     from publicsuffixlist import PSLFILE
 
-    rules = defaultdict(list)
-    for rule in _RULE.findall(Path(PSLFILE).read_text("utf-8")):
-        rules[rule.rpartition(".")[2]].append(rule)
-    return rules
+    return Path(PSLFILE).read_text("utf-8")
 
 
 def _in_unicode(label: str) -> str:

@@ -1,9 +1,11 @@
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
+from publicsuffixlist import PSLFILE, PublicSuffixList
 
 from mailfilter.message.authentication import (
     MIN_MESSAGES,
@@ -153,3 +155,12 @@ def test_a_digest_of_the_first_release_still_serves():
 )
 def test_organisations(domain, expected):
     assert organisation(domain) == expected
+
+
+def test_organisations_are_those_of_the_whole_list():
+    whole = PublicSuffixList()
+    lines = Path(PSLFILE).read_text("utf-8").splitlines()
+    rules = [line.split()[0] for line in lines if line.isascii() and line[:1] not in "/ "]
+    for rule in rules[::7] + [rule for rule in rules if rule[0] in "*!"]:
+        domain = "a.b." + rule.lstrip("!").replace("*", "c")
+        assert organisation(domain) == whole.privatesuffix(domain)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from demo.mail import make
 from mailfilter.message.digest import Digest
+from mailfilter.message.excerpt import collapsed
 from mailfilter.message.framing import MAX_BOUNDARIES, READ_LIMIT
 from mailfilter.message.parse import MAX_PARTS, parse
 from mailfilter.message.wrappers import taught_by
@@ -149,3 +150,8 @@ def test_any_bytes_give_a_digest_that_survives_storage(raw, as_html):
     digest = parse(b"Content-Type: text/html\n\n" * as_html + raw)
     assert Digest.unpack(digest.pack()) == digest
     assert digest.authentication != "pass"
+
+
+def test_every_kind_of_blank_space_is_collapsed():
+    blanks = [chr(code) for code in range(0x10000) if chr(code).isspace()]
+    assert collapsed("".join(f"{blank}a{blank}" for blank in blanks)) == " ".join("a" * len(blanks))
