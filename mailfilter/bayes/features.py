@@ -1,4 +1,8 @@
-"""Digests to hashed features, grouped in fields that are weighed apart."""
+"""Digests to hashed features, grouped in fields that are weighed apart.
+
+A *slot* is the number that a feature hashes to, and a *segment* is the slots of one field of one
+message. The *opening* field is the subject and the start of the text, taken four bytes at a time.
+"""
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
@@ -20,6 +24,7 @@ TEXT, HEADERS, SUBJECT, OPENING, SENDER = range(5)
 SEGMENTS: Final = len(FIELDS)
 
 OPENING_BYTES: Final = 600
+# Of a long text, only so much of its start and its end gives features.
 START_CHARS: Final = 3000
 END_CHARS: Final = 1000
 
@@ -132,6 +137,7 @@ def vocabulary(digests: Iterable[Digest]) -> tuple[list[str], Slots]:
 
 
 def _as_sets(segments: list[Slots]) -> Features:
+    """Each segment sorted, and without repeats."""
     # Many short sorts take a fifth of the time of one long one.
     for segment in segments:
         segment.sort()

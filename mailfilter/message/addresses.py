@@ -15,8 +15,8 @@ _LENIENT: Final[dict[str, Any]] = (
     {"strict": False} if getattr(email.utils, "supports_strict_parsing", False) else {}
 )
 _ADDRESS: Final = re.compile(r"(?:\"[^\"]*+\"|[^\s<>\"@]++)@[^\s<>\"@?]++")
-# Sloppy encoders leave these bare inside a word, where the parser would act on them.
-_INERT: Final = str.maketrans({char: f"={ord(char):02X}" for char in '<>@,;:()[]"\\'})
+# Sloppy encoders leave these bare inside an encoded word, where the parser would act on them.
+_SPECIALS_QUOTED: Final = str.maketrans({char: f"={ord(char):02X}" for char in '<>@,;:()[]"\\'})
 
 
 class Mailbox(NamedTuple):
@@ -27,7 +27,9 @@ class Mailbox(NamedTuple):
 
 def mailboxes(value: str) -> list[Mailbox]:
     """What stands in a comment, in quotes or in an encoded word is never an address."""
-    value = ENCODED_WORD.sub(lambda word: word[0].translate(_INERT), value[:MAX_LIST_CHARS])
+    value = ENCODED_WORD.sub(
+        lambda word: word[0].translate(_SPECIALS_QUOTED), value[:MAX_LIST_CHARS]
+    )
     try:
         parsed = email.utils.getaddresses([value], **_LENIENT)
     except RecursionError:  # comments or groups inside one another
@@ -62,7 +64,7 @@ def _author(text: str) -> Mailbox:
 
 
 def _is_name_of(address: str, following: str, value: str) -> bool:
-    """As the first is in `info@bank.example <x@evil.example>`."""
+    """It is only the name of the next, as in `info@bank.example <x@evil.example>`."""
     if not following:
         return False
     between = value.partition(address)[2].partition(following)[0].rstrip()

@@ -7,19 +7,18 @@ user's mail agrees on, and `authenticate` believes only headers that fit those.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from enum import IntEnum
-from functools import lru_cache
 from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
 from mailfilter.message.domains import organisation
-from mailfilter.message.trace import Hop, Report, Result, read_trace, write_trace
+from mailfilter.message.route import Place, PlacedReport, Route, route_of
+from mailfilter.message.trace import Result
 
 if TYPE_CHECKING:
     from mailfilter.message.digest import Digest
 
 Authentication = Literal["pass", "fail", "none"]
 
-# Fewer could all be one sender's own.
+# A server is learned from no fewer, since so few could all be one sender's forgeries.
 MIN_MESSAGES: Final = 4
 # A server is taken to write in a place if this share of its headers stand there or lower.
 MIN_SHARE_OF_PLACE: Final = 0.2
@@ -32,32 +31,15 @@ _DOMAIN_PROPERTIES: Final = {
 }
 
 
-class Place(IntEnum):
-    """Where a header stands to the border: the topmost Received line for a hop from outside."""
-
-    ABOVE = 0
-    """No sender can write here."""
-    BESIDE = 1
-    """Above every other server's Received line. A sender's own headers start here too."""
-    BELOW = 2
-
-
 class Server(NamedTuple):
+    """One whose Authentication-Results are believed."""
+
     name: str
-    """The organisation that its authserv-id belongs to."""
+    """The organisation of the name that it writes in them."""
     receiver: str = ""
     """The organisation at the border of the mail that it checks, if that is known."""
     lowest: Place = Place.BELOW
-
-
-class _Placed(NamedTuple):
-    """A Report, with where it stands."""
-
-    writer: str
-    """The organisation of its server."""
-    place: Place
-    results: list[Result]
-    hops_above: int
+    """A header with its name that stands lower is not its own."""
 
 
 class Findings(NamedTuple):
@@ -74,8 +56,11 @@ class Findings(NamedTuple):
 
 
 def claim(digest: "Digest") -> str:
-    """A short key to tally. A message with no results makes one too, and must be counted."""
-    route = _route(digest.trace, digest.authentication_results)
+    """`RECEIVER WRITER PLACE` of the topmost results, or else just `RECEIVER`.
+
+    Mail without results must be counted too, or one forged header would be a majority.
+    """
+    route = route_of(digest.trace, digest.authentication_results)
     if route.reports:
         name, place = route.reports[0][:2]
         # Some servers append their results. Anything else that far down is an earlier server's.
@@ -121,70 +106,27 @@ def authenticate(digest: "Digest", servers: Collection[Server | str] = ()) -> Fi
     """
     if not (servers or digest.authentication_results or "results " in digest.trace):
         return Findings()
-    route = _route(digest.trace, digest.authentication_results)
-    if trusted := route.servers_among(servers):
+    route = route_of(digest.trace, digest.authentication_results)
+    if trusted := _lowest_places(servers, route.receiver):
         named = [r for r in route.reports if r.writer in trusted]
-        credible = [r for r in named if route.fits(r, trusted[r.writer])]
+        credible = [r for r in named if route.is_no_lower(r, trusted[r.writer])]
     else:
-        top = [r.writer for r in route.reports[:1] if route.fits(r, Place.BESIDE)]
+        top = [r.writer for r in route.reports[:1] if route.is_no_lower(r, Place.BESIDE)]
         named = [r for r in route.reports if r.writer in top]
         # The milter's inference holds only on a server that is known to write results.
         credible = [r for r in named if r.place is Place.ABOVE and not route.is_inferred]
     sender = organisation(digest.sender_domain)
-    believed = _believed(credible, route, sender)
-    # A forged failure harms only the forger. But what stands above the border has the last word.
-    settled = {x.method for r in credible if r.place is Place.ABOVE for x in r.results}
-    failures = [
-        result
-        for report in named
-        for result in report.results
-        if result.outcome == "fail"
-        and result.method not in settled
-        and (result.method == "dmarc" or all(result.method != x.method for x in believed))
-    ]
-    return _findings(believed + failures, sender, is_checked=bool(trusted or credible))
+    results = _believed(credible, route, sender)
+    results += _failures(named, credible, results)
+    return _findings(results, sender, is_checked=bool(trusted or credible))
 
 
-class _Route:
-    def __init__(self, trace: str, topmost: str) -> None:
-        # Release 0.1 kept only the topmost header, and not where it stood.
-        if topmost and not trace:
-            trace = write_trace([("authentication-results", topmost)])
-        self._hops, reports = read_trace(trace)
-        outside = (number for number, hop in enumerate(self._hops) if hop.is_from_outside)
-        self._border = next(outside, None)
-        self.receiver = "" if self._border is None else _owner(self._hops[self._border])
-        self.is_inferred = self._border is not None and self._hops[self._border].is_inferred
-        self.reports = [
-            _Placed(organisation(r.server), self._place(r), r.results, r.hops_above)
-            for r in reports
-        ]
-
-    def _place(self, report: Report) -> Place:
-        if self._border is None:
-            return Place.BESIDE
-        if report.hops_above <= self._border:
-            return Place.ABOVE
-        passed = set(map(_owner, self._hops[self._border + 1 : report.hops_above]))
-        ours = {self.receiver, organisation(report.server)}
-        return Place.BESIDE if passed <= ours else Place.BELOW
-
-    def fits(self, report: _Placed, lowest: Place) -> bool:
-        return self._border is None or report.place <= lowest
-
-    def is_below_border(self, report: _Placed) -> bool:
-        return self._border is not None and report.hops_above > self._border
-
-    def servers_among(self, servers: Collection[Server | str]) -> dict[str, Place]:
-        """The lowest place for each name. One account's server counts for nothing on another."""
-        known = [Server(organisation(s)) if isinstance(s, str) else s for s in servers]
-        own = [server for server in known if server.receiver == self.receiver]
-        own = own or [server for server in known if not (server.receiver and self.receiver)]
-        return {server.name: server.lowest for server in sorted(own)}
-
-
-# The features, the rules and the store each ask about a message, at most a few batches apart.
-_route: Final = lru_cache(maxsize=128)(_Route)
+def _lowest_places(servers: Collection[Server | str], receiver: str) -> dict[str, Place]:
+    """By name, for the servers at this receiver. Those at another count for nothing here."""
+    known = [Server(organisation(s)) if isinstance(s, str) else s for s in servers]
+    own = [server for server in known if server.receiver == receiver]
+    own = own or [server for server in known if not (server.receiver and receiver)]
+    return {server.name: server.lowest for server in sorted(own)}
 
 
 def _by_receiver(tally: Mapping[str, int]) -> Counter[str]:
@@ -194,16 +136,12 @@ def _by_receiver(tally: Mapping[str, int]) -> Counter[str]:
     return totals
 
 
-def _owner(hop: Hop) -> str:
-    return organisation(hop.receiver)
-
-
 def _lowest_usual(counts: Counter[Place]) -> Place:
     enough = MIN_SHARE_OF_PLACE * counts.total()
     return max(p for p in Place if sum(n for other, n in counts.items() if other >= p) >= enough)
 
 
-def _believed(reports: Sequence[_Placed], route: _Route, sender: str) -> list[Result]:
+def _believed(reports: Sequence[PlacedReport], route: Route, sender: str) -> list[Result]:
     """The server's results, up to the first header that may be a sender's under the same name."""
     believed: list[Result] = []
     for report in reports:
@@ -222,8 +160,22 @@ def _believed(reports: Sequence[_Placed], route: _Route, sender: str) -> list[Re
     return believed
 
 
+def _failures(
+    named: Iterable[PlacedReport], credible: Iterable[PlacedReport], believed: Sequence[Result]
+) -> list[Result]:
+    """These count even in a header that may be forged, since they harm only the forger."""
+    # What stands above the border has the last word.
+    settled = {x.method for r in credible if r.place is Place.ABOVE for x in r.results}
+    settled |= {result.method for result in believed} - {"dmarc"}
+    results = (result for report in named for result in report.results)
+    return [x for x in results if x.outcome == "fail" and x.method not in settled]
+
+
 def _continues(above: Sequence[Result], results: Sequence[Result], sender: str) -> bool:
-    """A server reports on each method once, and passes DMARC only on the strength of another."""
+    """Whether one server could have written `results` after `above`.
+
+    It reports on each method once, and passes DMARC only on the strength of another method.
+    """
     if {result.method for result in above} & {result.method for result in results}:
         return False
     passes_dmarc = any(result[:2] == ("dmarc", "pass") for result in results)
@@ -231,6 +183,7 @@ def _continues(above: Sequence[Result], results: Sequence[Result], sender: str) 
 
 
 def _vouches(results: Iterable[Result], sender: str) -> bool:
+    """One of them is a pass for the sender's organisation, or names no domain."""
     return any(x.outcome == "pass" and organisation(_domain(x)) in (sender, "") for x in results)
 
 

@@ -14,23 +14,19 @@ from enum import Enum, auto
 from itertools import chain
 from typing import BinaryIO, Final, NamedTuple, cast
 
-from mailfilter.message.charsets import header_text
 from mailfilter.message.folders import NOT_WANTED_MAIL, name_on_disk, role_by_name
 from mailfilter.message.framing import READ_LIMIT, normalise
+from mailfilter.message.mbox import (
+    BLOCK_BYTES,
+    gmail_labels,
+    is_deleted,
+    split_mbox,
+    starts_like_mbox,
+)
 
 STANDARD_INPUT: Final = "-"
 
-_BLOCK_BYTES: Final = 1 << 20
-_MAX_SEPARATOR_BYTES: Final = 700
-_LABELS_WITHIN_BYTES: Final = 16 * 1024
 _GZIP_MAGIC: Final = b"\x1f\x8b"
-# Writers do not all quote "From " in bodies, so a separator must also look like one.
-_SEPARATOR: Final = re.compile(
-    rb"From (?<=[\r\n]From )(?:\S{0,200}|[^\r\n]{0,300}\d:\d\d[^\r\n]{0,40}?) ?(?:\r\n?+|\n)"
-    # Thunderbird's exports keep its own separator, quoted, under the new one.
-    rb"(?=(?:>From [^\r\n]{0,100}[\r\n]{1,2})?[!-9;-~]{1,100}(?::|(?<=From)[ \t]{1,9}:))"
-)
-_MBOX_START: Final = re.compile(rb"(?:\xef\xbb\xbf)?\s*From (?![ \t]*:)")
 _USUAL_HEADER: Final = (
     rb"(?:received|return-path|from|to|subject|date|message-id|mime-version|content-type)[ \t]*+:"
 )
@@ -46,9 +42,6 @@ _NOT_MAIL_FILE: Final = re.compile(
     r"|cyrus\..*|thumbs\.db|desktop\.ini|.*\.(?:msf|plist|dat|emlxpart|lock)|.*:2,[A-Z]*T[a-z]*",
     re.I,
 )
-_THUNDERBIRD_DELETED: Final = re.compile(rb"\nX-Mozilla-Status: \w{3}[89a-fA-F]\n")
-_GMAIL_LABELS: Final = re.compile(rb"\nX-Gmail-Labels:(.*+(?:\n[ \t].*+)*+)", re.I)
-_LABEL: Final = re.compile(r'\s*+"[^"]*+"|[^,]++')
 _TEXT_HEADER: Final = b"Content-Type: text/plain; charset=utf-8\n\n"
 
 
@@ -98,7 +91,7 @@ def read_file(file: File) -> Iterator[Mail | Skipped]:
     try:
         if file.path == STANDARD_INPUT:
             yield from _read_stream(sys.stdin.buffer, file)
-            while sys.stdin.buffer.read(_BLOCK_BYTES):  # or the writer gets a broken pipe
+            while sys.stdin.buffer.read(BLOCK_BYTES):  # or the writer gets a broken pipe
                 pass
         else:
             with open(file.path, "rb") as stream:
@@ -142,8 +135,8 @@ def _is_unwanted_folder(entry: os.DirEntry[str]) -> bool:
     return not is_message and _any_unwanted(names)
 
 
-def _any_unwanted(names: Iterable[str]) -> bool:
-    return any(role_by_name(name) in NOT_WANTED_MAIL for name in names)
+def _any_unwanted(folder_names: Iterable[str]) -> bool:
+    return any(role_by_name(name) in NOT_WANTED_MAIL for name in folder_names)
 
 
 def _read_stream(stream: BinaryIO, file: File) -> Iterator[Mail | Skipped]:
@@ -155,8 +148,8 @@ def _read_stream(stream: BinaryIO, file: File) -> Iterator[Mail | Skipped]:
         start = rest[: int(length)] if length.strip().isdigit() else rest
     if file.accept is Accept.ONE_OF_ANYTHING:
         yield Mail(file.path, as_message(start))
-    elif _MBOX_START.match(start) and not _is_in_maildir(file.path) and _is_mail(start):
-        yield from _read_mbox(_split_mbox(start, stream), file)
+    elif starts_like_mbox(start) and not _is_in_maildir(file.path) and _is_mail(start):
+        yield from _read_mbox(split_mbox(start, stream), file)
     else:
         yield _single(start, file)
 
@@ -181,18 +174,15 @@ def _is_in_maildir(path: str) -> bool:
 
 
 def _reason_to_skip(raw: bytes, accept: Accept) -> str | None:
-    head = b"\n%b\n" % normalise(raw[:_LABELS_WITHIN_BYTES]).partition(b"\n\n")[0]
-    # Thunderbird keeps a message that was moved away until the folder is compacted.
-    if _THUNDERBIRD_DELETED.search(head):
+    if is_deleted(raw):
         return "it is marked as deleted"
-    if accept is Accept.WANTED_MAIL and (found := _GMAIL_LABELS.search(head)):
-        labels = _LABEL.findall(header_text(found[1].decode("latin-1")))
-        if _any_unwanted(level for label in labels for level in label.strip('" ').split("/")):
-            return "it is labelled as unwanted mail"
+    if accept is Accept.WANTED_MAIL and _any_unwanted(gmail_labels(raw)):
+        return "it is labelled as unwanted mail"
     return None
 
 
 def _is_mail(raw: bytes) -> bool:
+    # Most mail passes as it is, which saves copying it.
     return _MAIL_START.match(raw) is not None or _MAIL_START.match(normalise(raw)) is not None
 
 
@@ -208,24 +198,3 @@ def _single(raw: bytes, file: File) -> Mail | Skipped:
     if file.accept is Accept.ANY_TEXT or (file.accept is Accept.MAIL_OR_TEXT and looks_meant):
         return Mail(file.path, as_message(raw))
     return Skipped(file.path, "it is not a message: it has no mail headers", is_error=False)
-
-
-def _split_mbox(buffer: bytes, stream: BinaryIO) -> Iterator[bytes]:
-    """The first `READ_LIMIT` bytes of each message. `buffer` has been read from the stream."""
-    kept = b""
-    while True:
-        block = stream.read(_BLOCK_BYTES)
-        buffer += block
-        position = 0
-        for separator in _SEPARATOR.finditer(buffer):
-            message = kept + buffer[position : separator.start()]
-            if message.strip(b"\xef\xbb\xbf\r\n"):
-                yield message[:READ_LIMIT]
-            kept, position = b"", separator.start()
-        if not block:
-            yield (kept + buffer[position:])[:READ_LIMIT]
-            return
-        # A separator may lie across two blocks.
-        searched = max(position, len(buffer) - _MAX_SEPARATOR_BYTES)
-        kept = (kept + buffer[position:searched])[:READ_LIMIT]
-        buffer = buffer[searched:]

@@ -1,4 +1,7 @@
-"""The readable start of a message, as a well-formed block of headers and a body."""
+"""The readable start of a message, as a well-formed block of headers and a body.
+
+Contract: a message's identity holds a hash of its parts, so how a body is mended must not change.
+"""
 
 import re
 from operator import itemgetter
@@ -11,9 +14,10 @@ READ_LIMIT: Final = 384 * 1024
 # Past this many lines that could be boundaries, the rest belongs to the last part.
 MAX_BOUNDARIES: Final = 1000
 
+# What files put before a message: a byte-order mark, blank lines and mbox separators.
 _PREAMBLE: Final = re.compile(rb"(?:\xef\xbb\xbf)?\n*(?:>?From (?!\s*:)[^\n]*\n)*+")
 _HEAD_END: Final = re.compile(rb"\n\n")
-# A pattern is searched for by its fixed start, so the longer that is, the better.
+# `>>*` is found sooner than `>+`, because the search looks for a pattern's fixed start.
 _QUOTED_FROM: Final = re.compile(rb"\n>>*+From ")
 # The quoting of an mbox, or the indent of a boundary that closes a multipart or has headers below.
 _MARGIN: Final = re.compile(
@@ -28,8 +32,9 @@ _NOISE: Final = re.compile(
     rb"|x-(?:google-|gm-|ms-|microsoft-|received|forwarded-enc|original-date|provags|face"
     rb"|beenthere|mailman|mailing-list))[^\n]*(?:\n[ \t][^\n]*)*+"
 )
-# Mail programs read past such a line, to the blank one.
+# A line that is neither a header nor a header's continuation. Mail programs read on past it.
 _ODD_LINE: Final = re.compile(rb"\n(?![ \t]|[!-9;-~]++:)([^\n]*+)((?:\n[ \t][^\n]*+)*+)")
+# The obsolete `Subject : text`.
 _SPACED_NAME: Final = re.compile(rb"([!-9;-~]++)[ \t]++(:.*)")
 _USUAL_HEADER: Final = re.compile(rb"\n(?i:from|to|subject|date|message-id|content-type)[ \t]*+:")
 _PARAMETER: Final = re.compile(rb"(?i:boundary|charset|(?:file)?name)=")
@@ -41,11 +46,12 @@ _DASHED_LINE: Final = re.compile(
 
 
 class Frame(NamedTuple):
-    """In both, each line follows a line end. The first does too."""
+    """In the head and the body, every line has a line end before it, even the first."""
 
     head: bytes
     body: bytes
     is_cut: bool
+    """The body was longer than `MAX_BODY_BYTES`."""
 
 
 def normalise(raw: bytes) -> bytes:
@@ -70,7 +76,7 @@ def frame(raw: bytes, *, verbatim_body: bool = False) -> Frame:
     head = head if head.isascii() else head.replace(b"\xef\xbb\xbf", b"", 1)
     head = _NOISE.sub(b"", b"\n" + head.rstrip(b"\n"))
     if not body or body.isspace():
-        head, body = _part_at_first_text(head)
+        head, body = _split_at_first_text(head)
     is_cut = len(body) > 1 + MAX_BODY_BYTES
     if not verbatim_body:
         if is_cut:
@@ -85,8 +91,8 @@ def frame(raw: bytes, *, verbatim_body: bool = False) -> Frame:
     return Frame(head, body.rstrip(), is_cut)
 
 
-def _part_at_first_text(head: bytes) -> tuple[bytes, bytes]:
-    """For a message that lacks the blank line. Above a usual header, odd lines are no text."""
+def _split_at_first_text(head: bytes) -> tuple[bytes, bytes]:
+    """Where the blank line is missing, the body starts at an odd line below the usual headers."""
     last_usual = max((header.start() for header in _USUAL_HEADER.finditer(head)), default=0)
     for line in _ODD_LINE.finditer(head, last_usual):
         if not _SPACED_NAME.match(line[1]):
@@ -95,6 +101,7 @@ def _part_at_first_text(head: bytes) -> tuple[bytes, bytes]:
 
 
 def _mend_header(line: re.Match[bytes], *, keep_stray: bool = False) -> bytes:
+    """An odd line becomes a header, or continues the header above it, or is dropped."""
     if spaced := _SPACED_NAME.match(line[1]):
         return b"\n" + spaced[1] + spaced[2] + line[2]
     return b"\n " + line[0][1:] if keep_stray or _PARAMETER.match(line[1]) else b""

@@ -41,7 +41,7 @@ _KEPT: Final = _ESSENTIAL | frozenset(
 
 
 def only_kept(lines: str) -> str:
-    """Of `header_lines` that were stored under a longer list."""
+    """Drops from stored `header_lines` those that an earlier release kept and this one does not."""
     return "\n".join([line for line in lines.split("\n") if line.partition(" ")[0] in _KEPT])
 
 
@@ -62,6 +62,7 @@ def header_lines(message: Part, charset: str) -> str:
 
 
 def _essential_first(lines: list[str]) -> str:
+    """With the topmost line of each essential header before all the rest."""
     essential: dict[str, str] = {}
     others = []
     for line in lines:

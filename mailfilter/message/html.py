@@ -24,7 +24,8 @@ from mailfilter.message.styles import Styles
 # The HTML standard copies every unclosed formatting tag into each new paragraph, and one tag can
 # be as long as the page. Past this, the copies are dropped.
 MAX_COPIES_TIMES_LENGTH: Final = 20_000_000
-# A little deeper, the library takes text out of its element, and so away from its styles.
+# A little deeper than this, the library stops nesting. Text then lands outside its own element,
+# without the styles that may make it readable.
 MAX_DEPTH: Final = 500
 MARKUP_TAGS: Final = 60
 
@@ -41,8 +42,8 @@ _NEVER_SHOWN: Final = (
     " meter rp desc metadata".split()
 )
 # Unless they are styled, these neither hide words nor part them. A row's cells do the parting.
-_IDLE: Final = frozenset("b strong i em u span tbody tr".split())
-_UNSTYLED_IDLE: Final = ",".join(f"{tag}:not([style])" for tag in _IDLE)
+_NEUTRAL: Final = frozenset("b strong i em u span tbody tr".split())
+_UNSTYLED_NEUTRAL: Final = ",".join(f"{tag}:not([style])" for tag in _NEUTRAL)
 _LINK_ATTRIBUTES: Final = {"a": "href", "area": "href", "img": "src", "form": "action"}
 
 
@@ -50,7 +51,7 @@ def read_html(source: str, allowance: Allowance) -> Page:
     markup = " ".join([tag[1] for tag in islice(_START_TAG.finditer(source), MARKUP_TAGS)]).lower()
     tags, surplus = source.count("<"), ""
     if tags > allowance.tags:
-        # Or a heap of empty tags would hide what follows it.
+        # The rest is still read, or a heap of empty tags would hide what follows it.
         tags = allowance.tags
         rest = source.split("<", tags + 1)[-1]
         source = source[: -len(rest) - 1]
@@ -67,11 +68,12 @@ def read_html(source: str, allowance: Allowance) -> Page:
 
 
 def _flat_text(source: str) -> str:
-    """With no regard to styles."""
+    """The text between the tags, whether or not styles hide it."""
     return unescape(_ANY_MARKUP.sub(" ", source))
 
 
 def _drop_copies(tree: Document, limit: int) -> None:
+    """A copy has the same position in the source as its original."""
     formatting = list(tree.iter_elements(_FORMATTING))
     if len(formatting) > limit:
         originals: dict[object, Element] = {}
@@ -84,12 +86,12 @@ def _thin_out(tree: Document, styled: Iterable[Element]) -> None:
     """Leaves fewer nodes for Python to visit, with the same words in the same styles."""
     for element in list(tree.iter_elements(_NEVER_SHOWN)):
         element.extract()
-    # Text that is too deep must stay so, to be known for it.
+    # Taking elements out would bring text up, and `_is_too_deep` could no longer tell.
     if tree.root and not _REACHES_MAX_DEPTH(tree):
-        for element in styled:  # An empty style keeps the element.
-            if element.tag in _IDLE:
+        for element in styled:  # An empty style attribute saves these from being stripped.
+            if element.tag in _NEUTRAL:
                 element.attrs.setdefault("style", "")
-        tree.strip_tags(_UNSTYLED_IDLE)
+        tree.strip_tags(_UNSTYLED_NEUTRAL)
         tree.root.normalize()
 
 

@@ -1,7 +1,8 @@
-"""What tells one message from another: `envelope.contents`, two hashes.
+"""What tells one message from another: two hashes with a dot between them.
 
-Stores find lessons by it, so a change needs a migration. That is why the contents are hashed as
-they were sent, and not as we read them.
+The first is of the main headers and the start of the text, and the second of all the parts. Stores
+find lessons by it, so a change needs a migration. That is why the parts are hashed as they were
+sent, and not as we read them.
 """
 
 import hashlib

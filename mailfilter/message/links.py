@@ -1,4 +1,7 @@
-"""Where links lead."""
+"""Where links lead.
+
+A *wrapper* is a redirecting service, whose links hold their real target in a parameter or a path.
+"""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +19,7 @@ LINK_CHARS: Final = 100
 WRAPPED_LINK_CHARS: Final = 2000
 
 _IN_TEXT: Final = re.compile(r"://[^\s<>\"')\]]+")
-# Browsers pass over what stands before an @, which is there to mislead.
+# The scheme, and any user name: browsers pass over what stands before an @.
 _START: Final = re.compile(r"(?i:[a-z]*+:[/\\]{2,}+|https?:[/\\]?|//)(?:[^/\\?#]*@)?")
 _HOST: Final = re.compile(r"([\w-]++(?:\.[\w-]++)++)\.?(?::\d*+)?(?:[/\\?#]|\Z)")
 _WRAPPED: Final = re.compile(
@@ -64,6 +67,7 @@ def host_of(link: str) -> str:
 
 
 def _lines(link: str) -> list[str]:
+    """The start of its target, and then the host of each wrapper."""
     stops = _stops(link)
     target = stops.pop()[:LINK_CHARS]
     return [target, *map(host_of, stops)] if stops else [target]

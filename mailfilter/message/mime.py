@@ -17,9 +17,10 @@ from mailfilter.message.multipart import Span, head_of, paragraphs_within, parts
 from mailfilter.message.parameters import read_parameters
 from mailfilter.message.transfer import decoded
 
+# Levels of multiparts.
 MIN_DEPTH: Final = 2
 MAX_DEPTH: Final = 100
-# Long messages are opened less deeply. Identities depend on it.
+# Long messages are opened less deeply. Changing that would change their identities.
 MAX_LINES_TIMES_DEPTH: Final = 1_000_000
 # Each attached message is parsed anew, so each level costs as much as the whole.
 MAX_MESSAGE_DEPTH: Final = 8
@@ -53,9 +54,10 @@ _WORD: Final = re.compile(r"[\w-]+")
 
 class Part(NamedTuple):
     type: str
-    """In lower case. That of an attachment is what it opens as."""
+    """What a mail program opens it as, which may go by its file name. In lower case."""
     declared_type: str
     parameters: dict[str, str]
+    """Of its Content-Type."""
     filename: str
     is_attachment: bool
     headers: list[tuple[str, str]]
@@ -99,7 +101,7 @@ def read_mime(raw: bytes, *, verbatim: bool = False) -> Part:
 
 
 class _Message:
-    """`depth` is how many others it is attached within."""
+    """The whole message, or one that is attached `depth` messages deep."""
 
     def __init__(self, framed: Frame, depth: int) -> None:
         self.head, self.body, self.is_cut = framed
@@ -111,10 +113,13 @@ class _Message:
         return min(MAX_DEPTH, MAX_LINES_TIMES_DEPTH // lines) >> self.depth
 
     def opens(self, level: int) -> bool:
+        """Whether a multipart inside so many others is split into its parts."""
         return level < MIN_DEPTH or level < MIN_DEPTH + self.further_levels
 
 
 class _Reader:
+    """Keeps count for the limits that a message shares with all that is attached to it."""
+
     def __init__(self, verbatim: bool) -> None:
         self._verbatim = verbatim
         self._messages_left = MAX_ATTACHED_MESSAGES
@@ -128,6 +133,7 @@ class _Reader:
     def _part(
         self, whole: _Message, head: bytes, span: Span, defects: list[str], default: str, level: int
     ) -> Part:
+        """`default` is its type if it declares none."""
         headers, declared, parameters = _read_headers(head)
         if head.startswith((b"\n ", b"\n\t")):
             defects.append("FirstHeaderLineIsContinuation")
@@ -151,12 +157,8 @@ class _Reader:
         kind = declared if children else _opens_as(declared, filename)
         content = b"" if children else decoded(whole.body[span[0] + 1 : span[1]], encoding)
         if kind == MESSAGE and not self._verbatim:
-            self._messages_left -= 1
-            self._lines_left -= content.count(b"\n")
-            if whole.depth < MAX_MESSAGE_DEPTH and min(self._messages_left, self._lines_left) >= 0:
-                children = [self.message(content, whole.depth + 1)]
-            else:
-                kind = _PLAIN
+            children = self._attached(content, whole.depth + 1)
+            kind = MESSAGE if children else _PLAIN
         return Part(
             kind,
             declared,
@@ -171,6 +173,14 @@ class _Reader:
             whole.is_cut and not level,
             0 if level else max(len(whole.body) - 1, 0),
         )
+
+    def _attached(self, content: bytes, depth: int) -> list[Part]:
+        """The message, or nothing past a limit."""
+        self._messages_left -= 1
+        self._lines_left -= content.count(b"\n")
+        if depth > MAX_MESSAGE_DEPTH or min(self._messages_left, self._lines_left) < 0:
+            return []
+        return [self.message(content, depth)]
 
 
 def _read_headers(head: bytes) -> tuple[list[tuple[str, str]], str, dict[str, str]]:
@@ -213,4 +223,4 @@ def _opens_as(declared: str, filename: str) -> str:
 
 
 def _richness(declared: str) -> int:
-    return 2 if declared.startswith("multipart/") else "html" in declared
+    return 2 if declared.startswith("multipart/") else 1 if "html" in declared else 0

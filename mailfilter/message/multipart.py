@@ -69,6 +69,7 @@ def _boundaries(span: Span, body: bytes, boundary: bytes) -> Iterator[tuple[int,
 
 
 def _nameless_lines(head: bytes) -> list[str]:
+    """Their defects, by the names that Python's parser has for them."""
     defects = []
     for line in _NAMELESS.finditer(head):
         if line[1] == b":":

@@ -16,7 +16,7 @@ MAX_DOMAIN_PARTS: Final = 6
 MIN_IMITATED_CHARS: Final = 5
 
 _WORD: Final = re.compile(r"[^\W_]+")
-_UNSPOKEN: Final = re.compile("[\u0300-\u036f'\u2019]")
+_ACCENT_OR_APOSTROPHE: Final = re.compile("[\u0300-\u036f'\u2019]")
 # What firms add to a name that was taken as a domain. Phishing adds "secure" and "verify".
 _AFFIXES: Final = "app co email get go hq inc mail my the try use".split()
 _BEFORE_THE_NAME: Final = frozenset("the team your my".split())
@@ -24,16 +24,20 @@ _BEFORE_THE_FIRM: Final = frozenset("at from via von de chez".split())
 _CONFUSED: Final = str.maketrans("01i5аеорсухіјѕ", "ollsaeopcyxljs")
 
 
-def words_of(name: str) -> list[str]:
-    plain = _UNSPOKEN.sub("", unicodedata.normalize("NFKD", name)) if not name.isascii() else name
-    return _WORD.findall(plain.replace("'", "").casefold())[:MAX_NAME_WORDS]
+def _words(name: str) -> list[str]:
+    plain = _ACCENT_OR_APOSTROPHE.sub("", unicodedata.normalize("NFKD", name))
+    return _WORD.findall(plain.casefold())[:MAX_NAME_WORDS]
 
 
 # The features, the rules and the store each ask about a message.
 @lru_cache(maxsize=128)
 def name_fit(name: str, owner: str) -> NameFit:
-    """It fits if the domain is made of the name's words, from its first on, and nothing else."""
-    words, label = words_of(name), "".join(words_of(label_of(owner)))
+    """How a sender's name goes with the domain `owner`.
+
+    It fits if the domain's label is the firm's initials, or is made of the name's words, with the
+    firm's first word among them: `Blue Fern Books` fits `getbluefern.example`.
+    """
+    words, label = _words(name), "".join(_words(label_of(owner)))
     if not words:
         return "none"
     starts = [next((n for n, word in enumerate(words) if word not in _BEFORE_THE_NAME), 0)]
@@ -50,17 +54,19 @@ def name_fit(name: str, owner: str) -> NameFit:
 @lru_cache(maxsize=8192)
 def skeleton(label: str) -> str:
     """The same for labels that a reader would take for one another."""
-    return "".join(words_of(label)).translate(_CONFUSED).replace("rn", "m").replace("vv", "w")
+    return "".join(_words(label)).translate(_CONFUSED).replace("rn", "m").replace("vv", "w")
 
 
 def labels_in(name: str) -> list[str]:
     """The `skeleton` of each label that a name could stand for: its words, and runs of them."""
-    words = list(map(skeleton, words_of(name)))
+    words = list(map(skeleton, _words(name)))
     runs = ["".join(words[start : start + n]) for n in (3, 2, 1) for start in range(len(words))]
     return [run for run in runs if len(run) > 2]
 
 
 class Labels:
+    """The `skeleton` of each known domain's label, indexed for finding look-alikes."""
+
     def __init__(self, skeletons: Collection[str]) -> None:
         self._skeletons = skeletons
         self._long = [label for label in skeletons if len(label) >= MIN_IMITATED_CHARS]

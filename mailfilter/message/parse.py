@@ -62,8 +62,6 @@ def _digest(message: Part, page: Page) -> Digest:
     sender = author(headers.get("from", ""), charset)
     reply_to = author(headers["reply-to"], charset).address if "reply-to" in headers else ""
     text = collapsed(page.text.replace("\0", ""))
-    recipients = sum([value.count("@") for name, value in message.headers if name in ("to", "cc")])
-    hops = [name for name, _ in message.headers].count("received")
     digest = Digest(
         message_id=first("message-id")[:HEADER_VALUE_CHARS],
         sender=sender.address[-HEADER_VALUE_CHARS:],
@@ -78,10 +76,7 @@ def _digest(message: Part, page: Page) -> Digest:
         authentication_results=" ".join(
             headers.get("authentication-results", "")[:RAW_HEADER_CHARS].split()
         ),
-        measures=(
-            f"size={message.size} text={len(text)} links={len(page.links)}"
-            f" recipients={recipients} hops={hops}"
-        ),
+        measures=_measures(message, text, page),
         sender_name=sender.name[:HEADER_VALUE_CHARS],
         trace=write_trace(message.headers),
         reply_to=reply_to[-HEADER_VALUE_CHARS:],
@@ -89,8 +84,21 @@ def _digest(message: Part, page: Page) -> Digest:
     return Digest._make([field.replace("\0", " ") for field in digest])
 
 
+def _measures(message: Part, text: str, page: Page) -> str:
+    recipients = hops = 0
+    for name, value in message.headers:
+        if name == "received":
+            hops += 1
+        elif name in ("to", "cc"):
+            recipients += value.count("@")
+    return (
+        f"size={message.size} text={len(text)} links={len(page.links)}"
+        f" recipients={recipients} hops={hops}"
+    )
+
+
 def _part_names(message: Part) -> list[str]:
-    """An alternative that no one sees could be added just for how it looks here."""
+    """Text that is not shown is left out, or spam could add a part just to look like ham."""
     parts = shown_parts(message)
     seen = set(map(id, parts))
     parts += [p for p in message.leaves() if id(p) not in seen and not p.type.startswith("text/")]

@@ -13,6 +13,7 @@ _LINE_START_BYTES: Final = 2000
 _ENVELOPE_LINE: Final = re.compile(rb"(?:\xef\xbb\xbf)?From (?![ \t]*:)[^\n]*\n")
 _LEADING_CONTINUATION: Final = re.compile(rb"(?:[ \t][^\n]*+\n)*")
 _BLANK_LINE: Final = re.compile(rb"\n\r?\n")
+# A line with a thousand blanks after the name counts too, since its colon may be in the next chunk.
 _OURS: Final = re.compile(
     rb"\n(?:\xef\xbb\xbf)?(?:%s)(?:[ \t]*+:|[ \t]{1000})[^\n]*+(?:\n[ \t][^\n]*+)*"
     % b"|".join(VERDICT_NAMES),
@@ -46,7 +47,7 @@ def stamped(
 
 
 def tagged_subject(value: bytes) -> bytes:
-    """For a header that comes apart from its message."""
+    """For the milter, which is given each header on its own."""
     return value if value.lstrip().upper().startswith(SUBJECT_TAG.strip()) else SUBJECT_TAG + value
 
 
@@ -62,7 +63,10 @@ def header_block(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _cleaned(pending: bytes, rest: Iterator[bytes], tag_subject: bool) -> Iterator[bytes]:
-    """Each line is taken with the line end before it, so `pending` starts with one."""
+    """The message without any verdict headers that it came with, and with its subject tagged.
+
+    Each line is taken with the line end before it, so `pending` starts with one.
+    """
     unfinished = b""
     while True:
         blank = _BLANK_LINE.search(pending)

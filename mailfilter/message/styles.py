@@ -38,17 +38,15 @@ _Kind: TypeAlias = tuple[Look, str, str | None, tuple[Declaration, ...]]
 
 
 class Styles:
-    """All that one page declares."""
-
     def __init__(self, tree: Document, source: str, allowance: Allowance) -> None:
         self.declared = sheet_declarations(tree, len(source), allowance)
-        """By style sheets and old-fashioned attributes."""
+        """For each element, what style sheets and old-fashioned attributes declare for it."""
         for element in tree.select(_PRESENTATIONAL):
             self.declared[element] = (*_implied(element), *self.declared.get(element, ()))
         body = next(tree.iter_elements("body"), None)
         link_colour = attribute_colour((body and body.attr("link")) or _LINK_COLOUR)
         self._by_tag = {**_BY_TAG, "a": Declaration("color", link_colour)}
-        if not _DOCTYPE.match(source):
+        if not _DOCTYPE.match(source):  # In quirks mode, tables do not inherit the font size.
             self._by_tag["table"] = _USUAL_SIZE
         self._inline: dict[str, tuple[Declaration, ...]] = {}
         # Generated mail repeats a few kinds of element hundreds of times.

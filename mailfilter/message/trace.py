@@ -28,6 +28,8 @@ _ASSIGNMENT: Final = re.compile(r"(?<!\S)([\w.-]++)(?:/\d++)? ?= ?(\S*+)")
 
 
 class Hop(NamedTuple):
+    """One Received header."""
+
     receiver: str
     is_from_outside: bool
     is_inferred: bool = False
@@ -35,6 +37,8 @@ class Hop(NamedTuple):
 
 
 class Result(NamedTuple):
+    """Such as `dkim=pass header.d=shop.example`."""
+
     method: str
     outcome: str
     properties: dict[str, str]
@@ -46,6 +50,7 @@ class Report(NamedTuple):
     server: str
     results: list[Result]
     hops_above: int
+    """How many Received headers stand above it."""
 
 
 def write_trace(headers: Iterable[tuple[str, str]]) -> str:
@@ -72,7 +77,7 @@ def read_trace(trace: str) -> tuple[list[Hop], list[Report]]:
 
 
 def _hop_line(received: str) -> str:
-    """A hop counts as inside only on a sign that a sender cannot give by its greeting."""
+    """A hop is inside only by what the receiver saw, never by the name that the sender gave."""
     by = _RECEIVER.search(received)
     origin = received[: by.start()] if by else received
     if not origin.lstrip().startswith("from"):

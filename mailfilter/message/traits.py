@@ -1,7 +1,6 @@
 """Who a message says that it is from, and whether its parts agree on that. Pure."""
 
 import re
-from collections import Counter
 from typing import Final, Literal, NamedTuple
 
 from mailfilter.message.authentication import Findings
@@ -28,7 +27,7 @@ _MAILING_SERVICES: Final = tuple(
 
 
 class Traits(NamedTuple):
-    """`own` means of the From address's organisation."""
+    """An `Owner` is `own` where that part names the organisation of the From address."""
 
     organisation: str
     authentication: str
@@ -70,9 +69,10 @@ def traits_of(digest: Digest, findings: Findings) -> Traits:
 
 def _owner_of_links(links: str, own: str) -> Owner:
     telling = own_links = 0
-    # Dozens of links lead to a few hosts.
-    for start, count in Counter([link.partition("/")[0] for link in links.split("\n")]).items():
+    starts = [link.partition("/")[0] for link in links.split("\n")]
+    for start in set(starts):  # Dozens of links lead to a few hosts.
         if (host := host_of(start)) and not f".{host}".endswith(_MAILING_SERVICES):
+            count = starts.count(start)
             telling += count
             own_links += count * f".{host}".endswith(f".{own}")
     if not telling:

@@ -4,7 +4,6 @@ import os
 import pytest
 
 from demo.mail import make
-from mailfilter.message import files
 from mailfilter.message.files import Accept, Mail, Skipped, find_files, read_file
 from mailfilter.message.parse import parse
 
@@ -61,7 +60,7 @@ def test_mbox_dialects(tmp_path, data):
 
 @pytest.mark.parametrize("block", [7, 100, 333])
 def test_separators_are_found_across_blocks(tmp_path, monkeypatch, block):
-    monkeypatch.setattr(files, "_BLOCK_BYTES", block)
+    monkeypatch.setattr("mailfilter.message.mbox.BLOCK_BYTES", block)
     assert read(put(tmp_path / "box", mbox(MAIL * 400)))[0] == DIGESTS * 400
 
 
