@@ -114,7 +114,7 @@ def _render(parent: Look, is_block: bool, declarations: tuple[Declaration, ...])
         is_gone=parent.is_gone or display == "none",
         variables=variables[-MAX_VARIABLES:],
     )
-    if box:
+    if box and not look.is_gone:
         look = _in_box(look, box, is_box)
     return Rendering(look, _is_readable(look), is_box and not look.is_gone)
 
@@ -129,7 +129,7 @@ def _in_box(look: Look, box: Box, has_size: bool) -> Look:
         has_outline=look.has_outline if shadow is None else _casts_shadow(shadow, look.ink),
         is_invisible=visibility in ("hidden", "collapse")
         or (look.is_invisible and visibility != "visible"),
-        is_gone=look.is_gone or box.is_out_of_sight() or (has_size and box.is_shut()),
+        is_gone=box.is_out_of_sight() or (has_size and box.is_shut()),
     )
 
 

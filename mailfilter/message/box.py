@@ -61,6 +61,8 @@ class Box(dict[str, str]):
         )
 
     def _is_off_screen(self) -> bool:
+        if self.keys().isdisjoint(("transform", "position", *_SHIFTS)):
+            return False
         names = [*_SHIFTS]
         shifts = [
             shift
@@ -94,8 +96,9 @@ class Box(dict[str, str]):
 
         `own` is a function that is a property of its own too, like `opacity`.
         """
-        calls = _FUNCTION.findall(f"{own}({self[own]})") if own in self else []
-        calls += _FUNCTION.findall(self[name]) if name in self else []
+        if name not in self and own not in self:
+            return []
+        calls = _FUNCTION.findall(f"{own}({self.get(own, '')}) {self.get(name, '')}")
         return [
             (function, numbers)
             for function, inside in calls

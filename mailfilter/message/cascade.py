@@ -8,7 +8,7 @@ from typing import Final, cast
 from turbohtml import Document, Element, SelectorSyntaxError, XPath
 from turbohtml.convert import css_specificity
 
-from mailfilter.message.css import Declaration, holds_on_screen, read_sheet
+from mailfilter.message.css import Declaration, holds_on_screen, read_sheet, worth_matching
 from mailfilter.message.css_values import words
 from mailfilter.message.page import Allowance
 
@@ -48,7 +48,7 @@ def sheet_declarations(
 ) -> dict[Element, tuple[Declaration, ...]]:
     """By element, weakest first. `chars` is the length of the page's source."""
     sheets = (s.text for s in tree.iter_elements("style") if holds_on_screen(s.attr("media") or ""))
-    rules = [rule for sheet in sheets for rule in read_sheet(sheet)]
+    rules = worth_matching([rule for sheet in sheets for rule in read_sheet(sheet)])
     if not rules:
         return {}
     matcher = _Matcher(tree, chars, allowance)

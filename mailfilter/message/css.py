@@ -25,7 +25,7 @@ _PROPERTIES: Final = frozenset(
     " min-width".split()
 ).union(_SIZES, _MARGINS)
 _IS_HARMLESS: Final = {
-    **dict.fromkeys(_SIZES, re.compile(r"[1-9]\d|auto").match),
+    **dict.fromkeys(_SIZES, re.compile(r"[1-9]\d|[5-9]px|[a-z-]++\Z").match),
     **dict.fromkeys(_MARGINS, re.compile("[^-]*+").fullmatch),
 }
 # The library reads on where browsers end a string at a line break, and it looks for brackets and
@@ -90,6 +90,15 @@ def read_sheet(sheet: str) -> Iterator[Rule]:
     if "--" not in sheet or not _BLOCK_IN_VARIABLE.search(sheet):
         sheet = _AFTER_BLOCK.sub(lambda end: _MENDED_ENDS[end.lastgroup], sheet)
     return _rules(sheet, MAX_RULE_DEPTH)
+
+
+def worth_matching(rules: list[Rule]) -> list[Rule]:
+    """Without those that are all `HARMLESS`, where no other rule leaves them anything to undo."""
+    names = {one.name for _, block in rules for one in block if one.value != HARMLESS}
+    if not names.isdisjoint(_MARGINS):
+        names.update(_MARGINS)
+    # An important one may also undo the element's own style.
+    return [rule for rule in rules if any(one.name in names or one.is_important for one in rule[1])]
 
 
 def holds_on_screen(media: str) -> bool:

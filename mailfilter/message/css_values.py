@@ -8,7 +8,6 @@ from typing import Any, Final, NamedTuple, TypeAlias
 
 import tinycss2
 from tinycss2 import color4
-from tinycss2.ast import HashToken
 
 Token: TypeAlias = Any
 
@@ -63,8 +62,11 @@ def pixels(value: str, em: float = USUAL_FONT_SIZE, whole: float = SCREEN_WIDTH)
 @lru_cache(maxsize=1024)
 def colour(value: str) -> Colour | None:
     value = _SYSTEM_COLOURS.get(value, value)
-    digits = _HEX.fullmatch(value)  # Mail often leaves out the #.
-    tokens = [HashToken(0, 0, digits[1], False)] if digits else _tokens(value)
+    # Mail often leaves out the #, which the library would refuse.
+    if found := _HEX.fullmatch(value):
+        digits = found[1] if len(found[1]) == 6 else "".join([2 * digit for digit in found[1]])
+        return Colour(*[channel / 255 for channel in bytes.fromhex(digits)])
+    tokens = _tokens(value)
     try:
         parsed = color4.parse_color(tokens[0]) if len(tokens) == 1 else None
         if not isinstance(parsed, color4.Color):

@@ -1,5 +1,6 @@
 """Who a domain belongs to, by the Public Suffix List."""
 
+import re
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
@@ -59,17 +60,19 @@ def _suffixes(top_level: str) -> "PublicSuffixList":
     """The rules under one top-level domain. Loading all would slow a command for one message."""
     from publicsuffixlist import PublicSuffixList
 
-    *above_each, _ = _whole_list().split(f".{top_level}\n")
-    rules = [text[text.rfind("\n") + 1 :] + f".{top_level}" for text in above_each]
+    ending = f".{top_level}\n".encode(errors="replace")
+    *starts, _ = _all_rules().split(ending)
+    rules = [(start.rpartition(b"\n")[2] + ending).decode() for start in starts]
     # Encoding every rule would take most of the time to load them.
     return PublicSuffixList(rules, accept_encoded_idn=False)
 
 
 @cache
-def _whole_list() -> str:
+def _all_rules() -> bytes:
+    """One on a line."""
     from publicsuffixlist import PSLFILE
 
-    return Path(PSLFILE).read_text("utf-8")
+    return re.sub(rb"//.*", b"", Path(PSLFILE).read_bytes())
 
 
 def _in_unicode(label: str) -> str:

@@ -48,7 +48,7 @@ _LINK_ATTRIBUTES: Final = {"a": "href", "area": "href", "img": "src", "form": "a
 
 
 def read_html(source: str, allowance: Allowance) -> Page:
-    markup = " ".join([tag[1] for tag in islice(_START_TAG.finditer(source), MARKUP_TAGS)]).lower()
+    markup = " ".join(_START_TAG.split(source, MARKUP_TAGS)[1::2]).lower()
     tags, surplus = source.count("<"), ""
     if tags > allowance.tags:
         # The rest is still read, or a heap of empty tags would hide what follows it.

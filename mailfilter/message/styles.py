@@ -57,15 +57,14 @@ class Styles:
 
     def of(self, node: Node | None) -> tuple[Rendering, Node]:
         """How it shows its text, and the nearest block around that text."""
-        known, unknown = self._known, []
+        known, kinds, declared, unknown = self._known, self._kinds, self.declared, []
         while node not in known and type(node) is Element:
             unknown.append(node)
             node = node.parent
         own, block = known[node]
-        while unknown:
-            element = unknown.pop()
-            kind = own.look, element.tag, element.attr("style"), self.declared.get(element, ())
-            own = self._kinds.get(kind) or self._render(own, kind)
+        for element in reversed(unknown):
+            kind = own.look, element.tag, element.attr("style"), declared.get(element, ())
+            own = kinds.get(kind) or self._render(own, kind)
             if own.parts_words:
                 block = element
             known[element] = own, block
@@ -76,6 +75,8 @@ class Styles:
 
     def _render(self, outer: Rendering, kind: _Kind) -> Rendering:
         look, tag, style, declarations = kind
+        if look.is_gone:  # No style can bring back what is inside it.
+            return outer
         if tag in self._by_tag:
             declarations = (self._by_tag[tag], *declarations)
         if style:
@@ -85,7 +86,7 @@ class Styles:
         if declarations:
             own = render(look, tag in _BLOCKS, declarations)
         else:
-            own = Rendering(look, outer.is_readable, tag in _BLOCKS and not look.is_gone)
+            own = Rendering(look, outer.is_readable, tag in _BLOCKS)
         self._kinds[kind] = own
         return own
 

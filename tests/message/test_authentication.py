@@ -150,6 +150,7 @@ def test_a_digest_of_the_first_release_still_serves():
         ("x.ann.github.io", "ann.github.io"),
         ("www.bücher.de", "xn--bcher-kva.de"),
         ("www.shop.xn--55qx5d.cn", "shop.xn--55qx5d.cn"),
+        ("a.b.xn--ib9b", "b.xn--ib9b"),  # half of a surrogate pair
         *((name, name) for name in ("co.uk", "localhost", "192.0.2.1", "")),
     ],
 )

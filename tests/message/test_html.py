@@ -208,6 +208,8 @@ def test_what_is_inherited_hides(source):
         '<style>p{width:0;overflow:hidden}</style><p style="width:300px">news',
         '<style>p{margin-top:0!important}</style><p style="margin:-999px 0">news',
         '<p style="margin-left:-999px;margin:0">news',
+        "<style>.a{margin:0} p{margin-left:-999px}</style><p class=a>news",
+        "<style>p{max-height:0;overflow:hidden} .a{max-height:90px}</style><p class=a>news",
         '<p style="margin:0 -999px -999px 0">news',
         '<style>p{display:none}</style><p style="display:block">news',
         "<style>/* p{display:none} */ p:hover, p::after, div p{display:none}</style><p>news",
