@@ -28,7 +28,6 @@ _BLANKED: Final = ("headers", "text", "subject")
 _CONSTANTS: Final = {
     "no corrective weights": (adaptive, "RATE", 0),
     "no Bayes evidence": (evidence, "DAMPING", 1e9),
-    "weights not scaled by one-sidedness": (evidence, "ONE_SIDEDNESS", 0),
     "no novelty term": (evidence, "NOVELTY", 0),
     "fields share one error": (adaptive, "OWN_ERROR", 0),
     "no sender field": (features, "trait_lines", lambda _: "\nnone"),

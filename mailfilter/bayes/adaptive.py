@@ -6,29 +6,23 @@ that is rehearsal. It settles on a model that depends on which lessons are held,
 their order. docs/accuracy.md has the measurements behind the constants.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mailfilter.bayes.evidence import (
-    EXTRA_FEATURES,
-    ONE_SIDEDNESS,
-    WEIGHT_UNIT,
-    Evidence,
-    Singles,
-    weigh,
-)
+from mailfilter.bayes.evidence import EXTRA_FEATURES, WEIGHT_UNIT, Evidence, Singles, weigh
 from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, field_features
 from mailfilter.bayes.model import CountModel, Floats, Recall
 from mailfilter.bayes.roster import Fit, Steps
 from mailfilter.bayes.table import Rows
 
 # A lesson that scores this far toward its label needs no correction.
-MARGIN: Final = 0.8
-RATE: Final = 1.5
-MAX_WEIGHT: Final = 2.0
+MARGIN: Final = 0.65
+RATE: Final = 2.0
+MAX_WEIGHT: Final = 2.5
 # Fields learn partly from their own error, so that each can stand alone when another is evaded.
 OWN_ERROR: Final = 0.5
 # A smaller change of weight is not worth storing.
@@ -140,8 +134,11 @@ class Adaptive(CountModel):
 
     def rehearse(self, recall: Recall, most: int) -> Iterator[None]:
         per_round = max(_VISITS_PER_ROUND, int(_SHARE_PER_ROUND * len(self.roster)))
-        while count := min(round(self._visits_owed), most, per_round):
-            due, together = self._most_due(count), self._most_together()
+        while self.is_unsettled and most > 0:
+            # A part of a group costs nearly as much as all of it, and later lessons use the rest.
+            together = self._most_together()
+            count = min(together * math.ceil(self._visits_owed / together), most, per_round)
+            due = self._most_due(count)
             for start in range(0, len(due), together):
                 indexes = due[start : start + together]
                 recalled = recall(self.roster.rows["key"][indexes].tolist())
@@ -149,7 +146,7 @@ class Adaptive(CountModel):
                 if found := [one for one in recalled if one is not None]:
                     self._visit(indexes[[one is not None for one in recalled]], found)
                 yield
-            self._visits_owed = max(self._visits_owed - count, 0)
+            self._visits_owed -= count
             most -= count
 
     def _most_together(self) -> int:
@@ -278,9 +275,7 @@ def _step_per_weight(sizes: NDArray[np.intp]) -> Floats:
 
 def _telling_fields(found: Evidence, features: Features) -> Floats:
     """Plain texts have no headers, and a field that tells no category apart only adds noise."""
-    # Even a feature that every category has keeps some trust.
-    one_sided = np.maximum(found.sums.trust - (1 - ONE_SIDEDNESS) * found.sums.known, 0)
-    telling = one_sided.mean(axis=0) + np.diff(features.bounds) - found.sums.known[0]
+    telling = found.sums.trust.mean(axis=0) + np.diff(features.bounds) - found.sums.known[0]
     telling = telling.reshape(features.messages, 1, -1) + 0.01
     weights = telling / (telling + TELLING_FEATURES)
     return np.asarray(weights / weights.sum(axis=2, keepdims=True))

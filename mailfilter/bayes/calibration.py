@@ -21,11 +21,11 @@ HALF_LEARNED: Final = 15
 # But that leaves the other fields as they were. From this score of theirs the words count less for
 # ham. It is lowered by this share of how far below 0 those fields put the user's usual ham,
 # and raised by all of how far above.
-SUSPECT: Final = 0.45
-BY_USUAL_HAM: Final = 0.35
+SUSPECT: Final = 0.3
+BY_USUAL_HAM: Final = 0.15
 # This much further on, they count as at least this share of the others' score.
-PLAINLY_SPAM: Final = 0.3
-WORDS_OF_PLAIN_SPAM: Final = 0.6
+PLAINLY_SPAM: Final = 0.25
+WORDS_OF_PLAIN_SPAM: Final = 0.7
 
 _IS_WORDS: Final = np.isin(np.arange(len(FIELDS)), (TEXT, OPENING)).astype(np.float64)
 

@@ -17,11 +17,11 @@ HALF_TRUST_LESSONS: Final = 2
 # Damps the Bayes evidence of a field whose features are mostly neutral or unknown.
 DAMPING: Final = 0.6
 # Every field counts as this much larger, so that three words are not as sure as three hundred.
-EXTRA_FEATURES: Final = 5
-# The share of its corrective weight that a feature has only if its counts are one-sided.
-ONE_SIDEDNESS: Final = 0.8
+EXTRA_FEATURES: Final = 15
+# The Bayes evidence of a field whose features all agree. Typical mail then scores near 1.
+SUREST_BAYES: Final = 1.3
 # Unknown features point to the label with fewer lessons, whose vocabulary is less well known.
-NOVELTY: Final = 0.5
+NOVELTY: Final = 0.65
 NOVELTY_LESSONS: Final = 20
 WEIGHT_UNIT: Final = 2.0**-18
 
@@ -83,15 +83,15 @@ def weigh(
     np.multiply(np.log(odds), familiarity, out=terms.bayes)
     # As it would be if both sides had as many lessons.
     others *= (mine + 0.5) / (rest + 0.5)
-    smaller_share = np.minimum(own, others) / (own + others + 1e-20)
-    np.multiply(1 - 2 * ONE_SIDEDNESS * smaller_share, familiarity, out=terms.trust)
+    one_sidedness = np.abs(own - others) / (own + others + 1e-20)
+    np.multiply(one_sidedness, familiarity, out=terms.trust)
     np.multiply(columns[labels:], terms.trust, out=terms.correction)
     np.abs(terms.bayes, out=terms.strength)
 
     sums = Terms(*np.add.reduceat(stacked, bounds[:-1], axis=2))
     sizes = (bounds[1:] - bounds[:-1]).astype(np.float32)
     padded, unknown = sizes + EXTRA_FEATURES, sizes - sums.known
-    bayes_norm = sums.strength + DAMPING * padded
+    bayes_norm = (sums.strength + DAMPING * padded) / SUREST_BAYES
     correction_norm = np.sqrt(sums.trust + unknown + EXTRA_FEATURES) / WEIGHT_UNIT
     per_unknown = (novelty / padded).astype(np.float32)
     scores = sums.bayes / bayes_norm + sums.correction / correction_norm + unknown * per_unknown

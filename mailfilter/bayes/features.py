@@ -16,8 +16,9 @@ from mailfilter.bayes.hashing import Slots, hash_grams, hash_words, word_table
 from mailfilter.bayes.sender import trait_lines
 from mailfilter.message.digest import Digest
 
-# Raise it with any change to which slots a Digest gives. Lessons are then fitted anew.
-VERSION: Final = 2
+# Raise it with any change to which slots a Digest gives, or to how a model weighs them. Lessons
+# are then fitted anew.
+VERSION: Final = 3
 
 FIELDS: Final = ("text", "headers", "subject", "opening", "sender")
 TEXT, HEADERS, SUBJECT, OPENING, SENDER = range(5)

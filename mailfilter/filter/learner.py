@@ -26,7 +26,7 @@ from mailfilter.filter.batch import batched
 from mailfilter.filter.loader import BULK_VISITS_PER_LESSON, Loaded, Loader
 from mailfilter.filter.near_copies import Examples
 from mailfilter.filter.scale import Scale, scale_for
-from mailfilter.filter.threshold import ENOUGH_HAM
+from mailfilter.filter.threshold import heeds_guarded
 from mailfilter.store import ledger, senders, snapshot
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Head, Row, Source, Task
@@ -130,8 +130,7 @@ class Learner:
             return scale
         with self._db.reading():
             head = ledger.read_head(self._db, self.user, self.task)
-            has_few = self.held()["ham"] < ENOUGH_HAM
-            guarded = self.guarded() if has_few else 0
+            guarded = self.guarded() if heeds_guarded(self.held()) else 0
         with self.model() as model:
             scale = scale_for(self._settings, self._counted(model), model.calibration(), guarded)
             # As in `examples`, what was read may be from before a change that the model has.

@@ -1,6 +1,7 @@
 """The score from which mail is spam, worked out from the lessons' own scores. Pure.
 
 The aim is that at most one wanted message in 1,000 reaches it. docs/accuracy.md has the results.
+"The gap" is the distance from the typical ham's score to the typical spam's.
 """
 
 import math
@@ -10,43 +11,43 @@ from typing import Final, NamedTuple
 from mailfilter.bayes.calibration import Calibration
 from mailfilter.bayes.model import Floats
 
-# Places between the typical ham, at 0, and the typical spam, at 1.
-# Mail of a kind that no lesson has shown scores about halfway, so the threshold stays above that.
-UNSEEN_KINDS: Final = 0.6
-# Ham that scores higher than this is more likely a slip, and no threshold would save it.
-BELIEVABLE_HAM: Final = 0.8
-# The score that one ham in 1,000 reaches is estimated from the mean of the highest few, which is
-# far steadier than any one of them. With less than enough ham that mean falls short, by a share
-# of the gap, or by more if the few are a real tail and are widely spread.
-TOP_HAM: Final = 25
-TOP_HAM_SHARE: Final = 0.003
+# It takes this many ham lessons to show what one wanted message in 1,000 looks like.
 ENOUGH_HAM: Final = 1000
-SHORT_BY_GAP: Final = 0.2
-SHORT_BY_SPREAD: Final = 2.0
-HAM_FOR_A_TAIL: Final = 200
-# Evidence that plainly leans to ham never junks a message. Unfamiliar mail leans to spam the more
-# that ham lessons outnumber spam, so the limit rises with that.
-LOWEST: Final = -0.17
-LOPSIDED: Final = 0.17
+
+# Mail of a kind that no lesson has shown scores about halfway across the gap.
+UNSEEN_KINDS: Final = 0.53
+# Evidence that leans to ham never junks a message.
+LOWEST: Final = -0.04
+# Ham that scores this far across the gap is more likely a slip, and no threshold would save it.
+BELIEVABLE_HAM: Final = 0.72
+# The mean of the highest ham scores is far steadier than any one of them, but falls short of the
+# rarest. It does so by this share of the gap, and by less once there is more than enough ham.
+SHORTFALL: Final = 0.35
+HIGHEST_HAM: Final = 50
+HIGHEST_HAM_SHARE: Final = 0.008
+MOST_HAM_SHARE: Final = 0.22
+# With plenty of ham the rarest can be seen, as the mean of this share, which is at least so many.
+RAREST_HAM_SHARE: Final = 0.002
+RAREST_HAM: Final = 22
 # So few lessons leave out whole kinds of mail. This many add 1 to the threshold.
 TOO_FEW_HAM: Final = 21
-# A handful of ham that is unlike the rest, such as newsletters among letters, hardly moves that
-# mean. So until there is enough ham, the threshold also stays above the very highest, by this much
-# for each tenfold that is lacking.
-HIGHEST_HAM: Final = 2
-HIGHEST_HAM_SHARE: Final = 0.004
-SHORT_BY_TENFOLD: Final = 0.2
-# They could be slips, so they raise it by at most this much for each tenfold, and to this in all.
-MOST_BY_TENFOLD: Final = 0.8
-MOST_BY_HIGHEST: Final = 0.6
-# Ham is odd if it is set aside, or scores this and more than a quarter of spam does. All odd ham
-# counts as one that scores just that, and each past the first few suggests a slip among the rest.
-ODD_HAM: Final = 0.55
-FEW_ODD_HAM: Final = 2
+
+# Newsletters that are rare among a user's letters may not be among the lessons yet. To spare them,
+# the threshold rises by this much for each tenfold of ham that is lacking.
+FOR_LACKING_HAM: Final = 0.45
+# It also rises toward the score that all but this share of spam reaches, since that costs little.
+LOWEST_SPAM_SHARE: Final = 0.02
+TOWARD_LOWEST_SPAM: Final = 0.9
+# With this many spam lessons it goes half as far.
+HALF_KNOWN_SPAM: Final = 100
+# Neither takes it past this, since new campaigns score lower than those among the lessons.
+MOST_CAREFUL: Final = 0.47
+
 # Where spam lessons are set aside, other slips have gone unnoticed and taught wanted mail as spam.
 # The threshold rises by this many times their share, up to a limit.
-FOR_SLIPS: Final = 1.5
+FOR_SLIPS: Final = 3.0
 MOST_FOR_SLIPS: Final = 0.25
+
 # The narrowest that the band of unsure scores gets.
 UNSURE_BAND: Final = 0.15
 
@@ -61,38 +62,41 @@ def thresholds(held: Mapping[str, int], lessons: Calibration, guarded: int) -> T
     _, ham, spam = lessons
     typical_ham = float(ham[len(ham) // 2])
     gap = float(spam[len(spam) // 2]) - typical_ham
-    lowest = LOWEST + LOPSIDED * (max(len(ham) - len(spam), 0) / (len(ham) + len(spam) + 20)) ** 2
-    rare_ham = _rare_score(ham, max(typical_ham + BELIEVABLE_HAM * gap, 0), gap)
-    usual = max(rare_ham, typical_ham + UNSEEN_KINDS * gap, lowest)
+    usual = max(_rarest_ham(ham, typical_ham, gap), typical_ham + UNSEEN_KINDS * gap, LOWEST)
     unsure = min(usual - UNSURE_BAND, max(typical_ham + gap / 2, -UNSURE_BAND))
     usual += min((TOO_FEW_HAM / len(ham)) ** 3, 1)
 
-    careful = usual
-    if len(ham) < ENOUGH_HAM:
-        tenfolds = math.log10(ENOUGH_HAM / len(ham))
-        above = _highest(ham, spam, held["ham"] - len(ham)) + SHORT_BY_TENFOLD * tenfolds
-        above = min(above, MOST_BY_HIGHEST, usual + MOST_BY_TENFOLD * tenfolds)
-        careful = max(usual, above)
-    careful += min(FOR_SLIPS * (1 - len(spam) / held["spam"]), MOST_FOR_SLIPS)
-    # The ham that needs such care is mostly firms' mail, which is guarded if half of all ham is.
-    exposure = max(1 - 2 * guarded / held["ham"], 0) if held["ham"] < ENOUGH_HAM else 1
-    return Thresholds(unsure, usual + exposure * (careful - usual))
+    care = _for_unseen_ham(usual, len(ham), spam)
+    care += min(FOR_SLIPS * (1 - len(spam) / held["spam"]), MOST_FOR_SLIPS)
+    if heeds_guarded(held):
+        # The ham that needs such care is mostly firms' mail, which is guarded if half of all is.
+        care *= max(1 - 2 * guarded / held["ham"], 0)
+    return Thresholds(unsure, usual + care)
 
 
-def _highest(ham: Floats, spam: Floats, set_aside: int) -> float:
-    odd_score = max(ODD_HAM, float(spam[len(spam) // 4]))
-    usual = int(ham.searchsorted(odd_score))
-    odd = len(ham) - usual + set_aside
-    believed = ham[: max(usual - max(odd - FEW_ODD_HAM, 0), len(ham) // 2 + 1)]
-    count = HIGHEST_HAM + int(HIGHEST_HAM_SHARE * len(ham))
-    highest = [*believed[-count:].tolist(), *[odd_score] * (odd > 0)][-count:]
-    return float(sum(highest) / len(highest))
+def heeds_guarded(held: Mapping[str, int]) -> bool:
+    return held["ham"] < ENOUGH_HAM
 
 
-def _rare_score(ham: Floats, believable: float, gap: float) -> float:
+def _rarest_ham(ham: Floats, typical: float, gap: float) -> float:
     """The score that about one wanted message in 1,000 reaches."""
-    count = min(TOP_HAM + int(TOP_HAM_SHARE * len(ham)), len(ham) // 6 + 1)
-    top = ham[: ham.searchsorted(believable) or 1][-count:]
-    spread = (top.mean() - top[0]) * (len(ham) >= HAM_FOR_A_TAIL)
-    shortfall = max(SHORT_BY_GAP * gap, SHORT_BY_SPREAD * spread)
-    return float(min(top.mean() + shortfall * min(ENOUGH_HAM / len(ham), 1), believable))
+    believable = max(typical + BELIEVABLE_HAM * gap, 0)
+    believed = ham[: ham.searchsorted(believable) or 1]
+    highest = min(HIGHEST_HAM + HIGHEST_HAM_SHARE * len(ham), 1 + MOST_HAM_SHARE * len(ham))
+    estimated = believed[-int(highest) :].mean() + SHORTFALL * gap * _doubt(len(ham))
+    seen = believed[-max(RAREST_HAM, int(RAREST_HAM_SHARE * len(ham))) :].mean()
+    return float(min(max(estimated, seen), believable))
+
+
+def _for_unseen_ham(usual: float, ham: int, spam: Floats) -> float:
+    """How far to raise the threshold, for kinds of wanted mail that no lesson has shown yet."""
+    room = float(spam[int(LOWEST_SPAM_SHARE * len(spam))]) - usual
+    known = len(spam) / (len(spam) + HALF_KNOWN_SPAM)
+    cheap = TOWARD_LOWEST_SPAM * room * known * _doubt(ham) ** 2
+    needed = FOR_LACKING_HAM * math.log10(ENOUGH_HAM / ham)
+    return max(min(max(cheap, needed), MOST_CAREFUL - usual), 0)
+
+
+def _doubt(ham: int) -> float:
+    """1 until there is enough ham, and then ever less."""
+    return min(ENOUGH_HAM / ham, 1)

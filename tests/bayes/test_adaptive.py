@@ -134,6 +134,6 @@ def test_features_change_only_with_their_version():
     digests = [parse(make(kind, 1, Subject="Grüße 你好")) for kind in KINDS]
     slots = np.concatenate([kind.extract(digests).slots for kind in (Adaptive, Multinomial)])
     assert (features.VERSION, hashlib.sha256(slots.astype("<u4")).hexdigest()[:12]) == (
-        2,
+        3,
         "7a85969e0b00",
     )

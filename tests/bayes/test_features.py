@@ -20,7 +20,7 @@ TEXTS = st.lists(st.text("ab é,営", max_size=30), min_size=1, max_size=4)
 
 def test_slots_change_only_with_the_version():
     packed = b"".join(field_features([digest]).pack() for digest in (LETTER, Digest()))
-    assert (VERSION, hashlib.sha256(packed).hexdigest()[:16]) == (2, "cfbc5970517ba427")
+    assert (VERSION, hashlib.sha256(packed).hexdigest()[:16]) == (3, "cfbc5970517ba427")
 
 
 @given(TEXTS)

@@ -115,24 +115,18 @@ def test_headers_always_agree_with_the_verdict(score, row):
 
 
 def threshold(
-    ham=1000,
-    spread=0.2,
-    caution="normal",
-    slips=0,
-    odd=0,
-    guarded=0,
-    seed=0,
-    aside=0,
+    ham=1000, spread=0.2, caution="normal", slips=0, guarded=0, seed=0, aside=0, spam=0.4
 ):
+    """`spread` is that of the ham's scores, and `spam` that of the spam's."""
     chance = np.random.default_rng(seed)
-    scores = np.sort([*chance.normal(-0.9, spread, ham), *[0.4] * odd, *[1.0] * slips])
-    lessons = Calibration(Weighing(np.ones(1)), scores, np.sort(chance.normal(1, 0.3, 300)))
+    scores = np.sort([*chance.normal(-0.9, spread, ham), *[1.0] * slips])
+    lessons = Calibration(Weighing(np.ones(1)), scores, np.sort(chance.normal(0.9, spam, 300)))
     # The model sets most slips aside.
     held = {"ham": len(scores) + 2 * slips, "spam": 300 + aside}
     return scale_for(Model(caution=caution), held, lessons, guarded).threshold
 
 
-@pytest.mark.parametrize("ham", [50, 300, 2000])
+@pytest.mark.parametrize("ham", [50, 300, 2000, 12_000])
 @pytest.mark.parametrize("spread", [0.1, 0.25, 0.35])
 def test_the_threshold_junks_at_most_one_in_a_thousand_of_the_user_s_ham(ham, spread):
     below = NormalDist(-0.9, spread).cdf
@@ -146,11 +140,15 @@ def test_the_threshold_follows_the_ham_and_the_setting_but_not_slips():
     assert threshold(slips=10) == pytest.approx(threshold(), abs=0.01)
 
 
-def test_a_little_ham_of_another_kind_raises_the_threshold_unless_rules_guard_such_mail():
-    assert threshold(200, odd=2) > 0.4 > 0.3 > threshold(200)
-    assert threshold(200, odd=2, guarded=120) == pytest.approx(threshold(200), abs=0.05)
+def test_too_little_ham_to_show_every_kind_raises_the_threshold_unless_rules_guard_such_mail():
+    assert threshold(100) - 0.2 > threshold(400) > threshold(1000) + 0.05
+    assert threshold(200, guarded=120) < threshold(200) - 0.2
     assert threshold(200, slips=3) == pytest.approx(threshold(200), abs=0.05)
-    assert threshold(200, spread=0.35, odd=2) <= 0.6
+
+
+def test_the_threshold_rises_where_no_spam_lesson_is_lost_by_it_until_ham_is_plentiful():
+    assert threshold() + 0.2 < threshold(spam=0.05) < 0.5
+    assert threshold(10_000, spam=0.05) == pytest.approx(threshold(10_000), abs=0.03)
 
 
 def test_spam_lessons_that_are_set_aside_make_it_more_careful_up_to_a_limit():
