@@ -6,7 +6,6 @@ case, and give an LMTP client too few replies, all of which would bounce mail.
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable
 from itertools import takewhile
@@ -72,7 +71,7 @@ class SmtpSession(AdaptedSMTP):
         self._transaction: Transaction | None = None
         self._forwarded: dict[str, str] = {}
         self._hop_was_down = False
-        self._heard_at = time.monotonic()
+        self._heard_at = self.loop.time()
         self._waiting_on_hop = False
         self.delivering = False
 
@@ -155,11 +154,11 @@ class SmtpSession(AdaptedSMTP):
         self._transaction, self._forwarded = None, {}
 
     def idle_seconds_left(self) -> float:
-        idle = 0 if self._waiting_on_hop else time.monotonic() - self._heard_at
+        idle = 0 if self._waiting_on_hop else self.loop.time() - self._heard_at
         return self._limits.idle_seconds - idle
 
     def data_received(self, data: bytes) -> None:
-        self._heard_at = time.monotonic()
+        self._heard_at = self.loop.time()
         super().data_received(data)
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -223,7 +222,7 @@ class SmtpSession(AdaptedSMTP):
         try:
             return await work
         finally:
-            self._waiting_on_hop, self._heard_at = False, time.monotonic()
+            self._waiting_on_hop, self._heard_at = False, self.loop.time()
 
 
 class LmtpSession(SmtpSession, LMTP):

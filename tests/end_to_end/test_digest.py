@@ -6,6 +6,7 @@ from demo.mail import make
 from demo.server import wait_for
 from mailfilter import Filter
 from tests.imap.test_review_mail import digests, listed
+from tests.support.commands import rows
 from tests.support.doubtful import doubtful, write_to_doubtful_sender
 from tests.support.person import Person
 from tests.support.programs import account_table, free_port
@@ -33,7 +34,7 @@ def test_each_account_gets_its_own_and_a_drag_corrects(trained, dovecot):
         odd = home.receive(doubtful(100, Subject="Odd"))
         for number, person in enumerate((home, work, ann)):
             person.receive(make("spam", 101 + number, Subject=f"Claim your cash Prize {number}"))
-        wait_for(lambda: all(person.count("Junk") for person in (home, work, ann)))
+        wait_for(lambda: len(rows(site, "history", "--event", "move")) == 4, "the moves")
         assert "home: put a digest of 2 messages in the inbox." in site.run("digest").out
         assert [list(map(listed, digests(person))) for person in (home, work, ann)] == [
             [["Prize 0", "Odd"]],

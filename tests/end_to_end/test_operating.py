@@ -114,6 +114,7 @@ def test_health_and_metrics_from_start_to_death(dovecot, trained):
         with Filter(load_settings(site.config), clock=lambda: time.time() + 600) as later:
             assert "refused the login" in wait_for(lambda: later.health.warnings("bo"))[0]
             assert later.health.warnings("default") == []
+        wait_for(lambda: site.published()["accounts"].get("home", {}).get("state") == "error")
         assert "account home, since" in check(2)
         assert samples(scrape(port))['mailfilter_account_up{account="home"}'] == 0
 

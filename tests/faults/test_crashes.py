@@ -85,7 +85,7 @@ def test_kills_lose_no_acknowledged_lesson(site, scale):
     site.configure(f'[spamd]\nlisten = "127.0.0.1:{port}"\nallow_tell = true')
     for _ in range(scale(3, 30)):
         site.start()
-        threading.Timer(chance.uniform(0, 0.2), site.process.kill).start()
+        killer = threading.Timer(chance.uniform(0, 0.2), site.process.kill)
         with suppress(OSError):
             while True:
                 raw = make("spam", len(acknowledged))
@@ -98,6 +98,8 @@ def test_kills_lose_no_acknowledged_lesson(site, scale):
                     if b"EX_OK" not in connection.recv(100):
                         break
                 acknowledged.append(raw)
+                if not killer.ident:
+                    killer.start()
         site.kill()
     with Filter.open(site.state) as filter_:
         assert {lesson_of(filter_, raw) for raw in acknowledged} == {("spam", "user")}
@@ -109,7 +111,10 @@ def test_kills_during_train_and_its_snapshot(site, scale):
     chance, caught_saving = random.Random(0), 0
     mail = site.write("mail", [make("sly", number) for number in range(600)])
     draft = site.state / f"snapshots/1.{recipe_of('adaptive')}.new"
-    for turn in range(scale(6, 50)):
+    # A kill can come too late for the snapshot, so there are more until one has not.
+    for turn in range(100):
+        if caught_saving and turn >= scale(6, 50):
+            break
         # Changing every label makes each run remove as well as add.
         with subprocess.Popen(
             site.command("train", f"--{('spam', 'ham')[turn % 2]}", mail), stdout=subprocess.DEVNULL
@@ -141,10 +146,13 @@ def test_kills_while_postfix_sends_lose_and_bounce_nothing(root, dovecot, traine
             postfix.flush()
             killer = threading.Timer(chance.uniform(0.05, 0.3), trained.kill)
             killer.start()
+            *early, late = mail[turn::kills]
             with postfix.connect() as client:
-                for raw in mail[turn::kills]:
+                for raw in early:
                     client.sendmail("sender@example.org", user, raw)
-            killer.join()
+                killer.join()
+                client.sendmail("sender@example.org", user, late)
+        wait_for(lambda: "status=deferred" in postfix.log, "mail to be deferred")
         trained.start()
 
         def drained():
@@ -157,6 +165,5 @@ def test_kills_while_postfix_sends_lose_and_bounce_nothing(root, dovecot, traine
             message_id(raw) for folder in ("INBOX", "Junk") for raw in person.contents(folder)
         )
         assert held.keys() == set(map(message_id, mail))
-        assert "status=deferred" in postfix.log
         assert "status=bounced" not in postfix.log
     print(f"\n{total} messages, {kills} kills, {held.total() - total} duplicates")

@@ -1,4 +1,6 @@
 import itertools
+import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -8,7 +10,7 @@ from mailfilter.imap import session, watcher
 from tests.support.dovecot import Dovecot
 from tests.support.hop import Client
 from tests.support.person import SEEN, Person
-from tests.support.programs import free_port
+from tests.support.proxy import Bench
 from tests.support.relay import REFUSALS, ImapRelay, Relay
 from tests.support.rig import Rig, teach_basics
 from tests.support.running import persevere
@@ -65,17 +67,18 @@ def test_a_fault_at_each_imap_command(empty, fault, scale, monkeypatch):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_at_each_next_hop_command(dovecot, trained, fault):
-    port, user = free_port(), dovecot.new_user()
-    with Relay(dovecot.lmtp_port) as relay, Person(dovecot.port, user) as person:
-        trained.configure(
-            f'[proxy]\nlisten = "smtp://127.0.0.1:{port}"\nnext_hop = "lmtp://127.0.0.1:{relay.port}"\n'
-            "[limits]\nnext_hop_seconds = 1"
-        )
-        trained.start()
+def test_a_fault_at_each_next_hop_command(dovecot, tmp_path, fault):
+    user = dovecot.new_user()
+    with (
+        Relay(dovecot.lmtp_port) as relay,
+        Person(dovecot.port, user) as person,
+        ExitStack() as stack,
+    ):
+        bench, hop = Bench(tmp_path, stack), f"lmtp://127.0.0.1:{relay.port}"
+        bench.start(next_hop=hop, more="[limits]\nidle_seconds = 1e6")
 
         def send(raw):
-            with Client(port) as client:
+            with bench.outwaiting(relay.silence), Client(bench.address) as client:
                 for command in (
                     "MAIL FROM:<a@b.example>",
                     f"RCPT TO:<{user}>",
@@ -95,7 +98,6 @@ def test_a_fault_at_each_next_hop_command(dovecot, trained, fault):
             assert first == 250 or send(raw) == 250
             lost_acceptance = at == 4 and fault in ("cut-reply", "stall")
             assert person.places(raw) == ["INBOX"] * (1 + lost_acceptance)
-    trained.stop()
 
 
 def test_the_watcher_outlasts_restarts_silence_and_folder_changes_without_spinning(
@@ -120,9 +122,11 @@ def test_the_watcher_outlasts_restarts_silence_and_folder_changes_without_spinni
         try:
             wait_for(lambda: running.status.state == "watching")
             relay.arm(None, None)
+            stopped_at = time.monotonic()
             server.stop()
             wait_for(lambda: relay.connections >= 2, "tries to reconnect")
-            assert (running.status.state, relay.connections < 5) == ("error", True)
+            assert running.status.state == "error"
+            assert relay.connections <= 1 + (time.monotonic() - stopped_at) / watcher.FIRST_RETRY
             server.renumber(rig.username, "INBOX")
             server.start()
             rig.log_in()

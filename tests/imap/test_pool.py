@@ -1,6 +1,7 @@
 """[server]: the real pool on a real Dovecot, with short waits."""
 
 import logging
+import math
 import shutil
 import subprocess
 import threading
@@ -17,6 +18,7 @@ from mailfilter.imap.pool import candidates, dispatcher, visitor
 from mailfilter.imap.pool.master import Master
 from mailfilter.imap.session import Session
 from mailfilter.message.stamp import stamp
+from mailfilter.store.database import Database
 from tests.support.mail_server import MailServer, deliver
 from tests.support.person import SEEN, Person
 from tests.support.programs import account_table
@@ -83,6 +85,8 @@ class Site:
 @pytest.fixture
 def site(mail_server, tmp_path, monkeypatch):
     monkeypatch.setattr(visitor, "LONGEST_WAIT", 0.2)
+    # However slow the machine, a visit does all that there is to do.
+    monkeypatch.setattr(visitor, "TURN_SECONDS", math.inf)
     monkeypatch.setattr(dispatcher, "SHORTEST_WAIT", 0.05)
     monkeypatch.setattr(dispatcher, "RELOAD_USERS_SECONDS", 0.1)
     with ExitStack() as stack:
@@ -154,6 +158,33 @@ def test_mail_that_comes_and_is_dragged_to_junk_between_two_visits_is_a_lesson(s
     assert lessons == [None, None, ("spam", "user")]
 
 
+def test_a_verdict_that_is_still_being_written_is_waited_for(site, monkeypatch):
+    """Otherwise spam that was filed on our own tag would pass for the user's move."""
+    ann, one = site.open().visitor()
+    teach_basics(site.filter, user=ann.username)
+    half_written, is_awaited, writing = threading.Event(), threading.Event(), Database.writing
+
+    @contextmanager
+    def commit_only_when_awaited(self, **options):
+        is_history = threading.current_thread().name == "history"
+        if not is_history:
+            is_awaited.set()
+        with writing(self, **options):
+            yield
+            if is_history:
+                half_written.set()
+                is_awaited.wait(30)
+
+    monkeypatch.setattr(Database, "writing", commit_only_when_awaited)
+    site.filter.screen(tagged := make("spam", 100), [ann.username], "proxy")
+    assert half_written.wait(30)
+    ann.receive(tagged, "Junk")
+    ann.delete(ann.receive(make("ham", 51)), "INBOX")
+    one.visit()
+    assert site.lesson(tagged, ann) is None
+    assert len(site.filter.records.history(Search(event="verdict"))) == 1
+
+
 @pytest.mark.parametrize("target", ["INBOX", "Archive"])
 def test_mail_that_sieve_files_and_is_rescued_between_two_visits_is_a_lesson(site, target):
     ann, one = site.open().visitor()
@@ -174,7 +205,7 @@ def test_a_quiet_mailbox_is_not_opened_and_a_long_backlog_takes_turns(site, monk
     with monkeypatch.context() as patch:
         patch.setattr(Session, "select", None)
         assert (one.visit() > 0, one.status.state) == (True, "watching")
-    monkeypatch.setattr(visitor, "TURN_SECONDS", 1e-4)
+    monkeypatch.setattr(visitor, "TURN_SECONDS", 0)
     monkeypatch.setattr("mailfilter.imap.observe.intake.MESSAGES_PER_STEP", 2)
     for number in range(6):
         ann.receive(make("spam", 100 + number), "Junk", days_old=9)

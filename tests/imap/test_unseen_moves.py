@@ -157,7 +157,8 @@ def test_mail_that_is_taken_unseen_from_another_folder_is_not_moved_back(rig):
 
 def test_dovecot_s_save_date_tells_a_rescue_from_a_delivery(dovecot, tmp_path):
     with Rig(dovecot, tmp_path) as rig:
-        rig.seed().sync().wait(days=100).stop()
+        rig.seed().sync().now = time.time()
+        rig.sync().stop()
         wanted = rig.receive(make("loud", 1), "Junk", days_old=HOUR)
         rig.drag(wanted, "Junk", "INBOX")
         assert (rig.sync().places(wanted), rig.lesson(wanted)) == (["INBOX"], RESCUED)

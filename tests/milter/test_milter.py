@@ -112,12 +112,17 @@ def test_the_limits_on_forged_headers_and_recipients(bench):
 
 
 def test_a_sender_may_be_slow_but_connections_are_limited_and_end_at_a_stop(bench, caplog):
-    slow = bench.start("[limits]\nconnections = 2\nidle_seconds = 0.2\nmessage_bytes = 1000")
+    def served():
+        """A busy machine may take longer than idle_seconds to say hello."""
+        return wait_for(lambda: (client := bench.client()).is_served and client)
+
+    first = bench.start("[limits]\nconnections = 2\nidle_seconds = 0.2\nmessage_bytes = 1000")
+    slow = first if first.is_served else served()
     slow.begin(SPAM + SPAM[-300:] * 5000)
     slow.flush()
     with bare_connection(bench.address) as silent:
         assert silent.recv(1) == b""
-    second = wait_for(lambda: (client := bench.client()).is_served and client)
+    second = served()
     assert not bench.client().is_served
     assert "limits.connections" in caplog.text
     assert "X-Spam-Status" in inserted(slow.finish())

@@ -138,9 +138,10 @@ def test_the_client_hears_the_hop_s_replies(bench):
 @PROTOCOLS
 @pytest.mark.parametrize("reply", [None, b"421 Bye", b"nonsense", b"354 Again?"])
 def test_a_hop_that_is_silent_or_senseless_gives_451(bench, protocol, reply):
-    client = bench.start(protocol, more="[limits]\nnext_hop_seconds = 0.5")
+    client = bench.start(protocol, more="[limits]\nidle_seconds = 1e6")
     bench.hop.replies = {b".": reply}
-    assert set(client.submit(make("ham", 100), ["a@x", "b@x"])) == {451}
+    with bench.outwaiting(bench.hop.silence):
+        assert set(client.submit(make("ham", 100), ["a@x", "b@x"])) == {451}
     bench.hop.replies = {}
     assert set(client.submit(make("ham", 100))) == {250}
 
@@ -261,11 +262,13 @@ def test_the_size_limit(bench, protocol):
 
 
 def test_the_connection_and_idle_limits_and_a_slow_client(bench):
-    slow = bench.start(more="[limits]\nconnections = 2\nidle_seconds = 2")
+    slow = bench.start(more="[limits]\nconnections = 2")
     slow.send(b"MAIL FROM:<a@b>\r\nRCPT TO:<c@d>\r\nDATA\r\nSubject: never finis")
     assert bench.client().submit(make("ham", 100)) == [250]
     assert bench.client().greeting[0] == 421
-    assert [slow.getreply()[0] for _ in range(4)] == [250, 250, 354, 421]
+    assert [slow.getreply()[0] for _ in range(3)] == [250, 250, 354]
+    bench.pass_time(bench.filter.settings.limits.idle_seconds + 1)
+    assert slow.getreply()[0] == 421
     assert len(bench.hop.deliveries) == 1
 
 

@@ -28,6 +28,7 @@ class Hop(socketserver.ThreadingTCPServer):
         self.protocol, self.extensions = protocol, extensions
         self.url = f"{protocol}://127.0.0.1:{self.port}"
         self.commands, self.deliveries, self.replies = [], [], {}
+        self.silence = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *_):
@@ -47,7 +48,9 @@ class _Session(socketserver.StreamRequestHandler):
     disable_nagle_algorithm = True
 
     def say(self, reply):
-        if reply is not None:
+        if reply is None:
+            self.server.silence.set()
+        else:
             self.wfile.write(reply + b"\r\n")
 
     def handle(self):

@@ -40,7 +40,9 @@ class Person:
 
     def receive(self, raw, folder="INBOX", flags=(), days_old=0):
         date = datetime.fromtimestamp(self.clock() - DAY * days_old, UTC)
-        self.client.append(folder, raw, flags, date)
+        # A date that is old by the time the server has it would make the mail look moved.
+        is_delivery = self.clock is time.time and not days_old
+        self.client.append(folder, raw, flags, None if is_delivery else date)
         return raw
 
     def select(self, folder):

@@ -1,5 +1,9 @@
 """A proxy in this process, with a next hop that tests control."""
 
+import threading
+import time
+from contextlib import contextmanager
+
 import pytest
 
 from mailfilter import Filter
@@ -17,7 +21,7 @@ TWO_USERS = account_table(1, "ann@example.test", name="a", user="ann") + account
 
 class Bench:
     def __init__(self, folder, stack):
-        self.folder, self._stack = folder, stack
+        self.folder, self._stack, self._skipped = folder, stack, 0
 
     def start(
         self, protocol="smtp", hop_protocol="smtp", more="", next_hop=None, listen=None, **hop
@@ -33,10 +37,35 @@ class Bench:
         self.filter = self._stack.enter_context(Filter(settings, lock_seconds=0.1))
         teach_basics(self.filter)
         server = ProxyServer(self.filter, settings.proxy)
+        self._loop = server._loop
+        self._loop.time = lambda: time.monotonic() + self._skipped
         server.start()
         self._stack.callback(server.join, 5)
         self._stack.callback(server.stop)
         return self.client()
+
+    def pass_time(self, seconds):
+        """For the proxy's time limits. Short real ones would also strike a busy machine."""
+        self._skipped += seconds
+        self._loop.call_soon_threadsafe(lambda: None)
+
+    @contextmanager
+    def outwaiting(self, silence):
+        """Once the event `silence` is set, each wait for the next hop is soon over."""
+        done = threading.Event()
+
+        def hurry():
+            while not done.wait(0.02):
+                if silence.is_set():
+                    self.pass_time(self.filter.settings.limits.next_hop_seconds)
+
+        (thread := threading.Thread(target=hurry)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+            silence.clear()
 
     def client(self):
         return self._stack.enter_context(Client(self.address, self.protocol))

@@ -26,6 +26,7 @@ class Relay(socketserver.ThreadingTCPServer):
     def __init__(self, upstream, connection=None):
         super().__init__(("127.0.0.1", 0), connection or _Connection)
         self.port, self.upstream = self.server_address[1], upstream
+        self.silence = threading.Event()
         self.arm(None, None)
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
@@ -112,7 +113,9 @@ class _Connection(socketserver.BaseRequestHandler):
                     self.request.sendall(data[:3])
                     time.sleep(0.002)
                     data = data[3:]
-                if self.fault != "stall":
+                if self.fault == "stall":
+                    self.server.silence.set()
+                else:
                     self.request.sendall(data)
         with suppress(OSError):
             self.request.shutdown(socket.SHUT_RDWR)

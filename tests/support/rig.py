@@ -1,7 +1,5 @@
 """The real scanner on a real server, driven step by step, with a clock that tests can turn."""
 
-import time
-
 from demo.mail import make
 from mailfilter.config.load import parse_settings
 from mailfilter.filter import Filter, Search, Task
@@ -11,6 +9,10 @@ from mailfilter.message.parse import parse
 from mailfilter.units import DAY
 from tests.support.person import SEEN, Person
 from tests.support.programs import account_table
+
+# Dovecot refuses dates in the future, so a story starts in the past. It is always the same moment.
+STORY_BEGINS = 1_700_000_000.0
+TICK_SECONDS = 1e-4
 
 
 def lesson_of(filter_, raw, task="spam", user="default"):
@@ -38,11 +40,8 @@ def teach_basics(filter_, count=40, user="default"):
 
 class Rig(Person):
     def __init__(self, server, folder, username=None, **account):
-        # Dovecot refuses dates in the future, so the story starts in the past.
-        self._offset = -100 * DAY
-        super().__init__(
-            server.port, username or server.new_user(), lambda: time.time() + self._offset
-        )
+        self.now = STORY_BEGINS
+        super().__init__(server.port, username or server.new_user(), self._tick)
         self.server, self.folder = server, folder
         self.scanner = self.filter = None
         self.configure(**account)
@@ -51,6 +50,11 @@ class Rig(Person):
         self.stop()
         self.filter.close()
         super().__exit__()
+
+    def _tick(self):
+        """The real time plays no part, so a story goes the same way on a busy machine."""
+        self.now += TICK_SECONDS
+        return self.now
 
     def configure(self, top="", port=None, **account):
         port = port or self.server.port
@@ -98,13 +102,13 @@ class Rig(Person):
                 pass
             list(scanner.survey())
             list(scanner.first_scan.index_older())
-            self._offset += PAUSE_SECONDS
+            self.now += PAUSE_SECONDS
             if not (scanner.stirred or scanner.unsettled):
                 return self
         raise AssertionError("the scanner never came to rest")
 
     def wait(self, days):
-        self._offset += days * DAY
+        self.now += days * DAY
         return self.sync()
 
     def deliver(self, *arguments, **options):

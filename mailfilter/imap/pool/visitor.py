@@ -113,22 +113,27 @@ class Visitor(BaseWatcher):
         It ends with a look, or mail could hide behind the statuses that the next visit compares.
         """
         until = time.monotonic() + TURN_SECONDS
-        while time.monotonic() < until:
-            if scanner.look():
-                scanner.stirred = True
-                continue
-            if self._survey is None and (scanner.stirred or time.monotonic() >= self._survey_at):
-                self._survey = scanner.survey()
-                self._survey_at = time.monotonic() + SURVEY_SECONDS
-            if self._survey is not None:
-                if not advance(self._survey):
-                    self._survey, self._indexing = None, scanner.first_scan.index_older()
-                continue
-            self._report_watching(scanner)
-            if not (self._indexing and advance(self._indexing)):
-                self._indexing = None
-                return True
-        return False
+        while self._step(scanner):
+            if time.monotonic() >= until:
+                return False
+        return True
+
+    def _step(self, scanner: Scanner) -> bool:
+        """True if there is more to do."""
+        if scanner.look():
+            scanner.stirred = True
+            return True
+        if self._survey is None and (scanner.stirred or time.monotonic() >= self._survey_at):
+            self._survey = scanner.survey()
+            self._survey_at = time.monotonic() + SURVEY_SECONDS
+        if self._survey is not None:
+            if not advance(self._survey):
+                self._survey, self._indexing = None, scanner.first_scan.index_older()
+            return True
+        self._report_watching(scanner)
+        if self._indexing and not advance(self._indexing):
+            self._indexing = None
+        return self._indexing is not None
 
     def _next_wait(self) -> float:
         if self._wait is None:
