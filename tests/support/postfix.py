@@ -74,7 +74,11 @@ class Postfix:
         in_main = place in ("lmtp", "milter")
         master = "smtp inet n - n - - smtpd\n" if in_main else snippet
         snippet = snippet.replace("smtpd_milters =", f"smtpd_milters = {milters}")
-        (self.folder / "etc/main.cf").write_text(main + snippet * in_main)
+        # Each process would warn of a setting that is made twice. So would the one that writes the
+        # log, which then waits for itself if the others' lines have filled its queue.
+        lines = (main + snippet * in_main).splitlines(keepends=True)
+        last_of_each = {line.partition("=")[0]: line for line in lines}
+        (self.folder / "etc/main.cf").write_text("".join(last_of_each.values()))
         (self.folder / "etc/master.cf").write_text(
             master.replace("smtp inet", f"127.0.0.1:{self.port} inet") + _SERVICES
         )
