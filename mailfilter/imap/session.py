@@ -113,6 +113,9 @@ class Session:
     def status(self, folder: str) -> FolderStatus:
         """It differs whenever the folder's mail does, flags aside on servers without CONDSTORE."""
         self._beat()
+        if folder == self.selected:
+            # Dovecot would answer with the folder as this connection last heard of it.
+            self._client.noop()
         status = dict(self._client.folder_status(folder, self._status_items))
         if not _is_complete(status):
             status |= self._status_from_inside(folder)

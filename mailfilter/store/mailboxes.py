@@ -148,6 +148,10 @@ class MailboxRecords:
             folder,
         )
 
+    def newest_in(self, folder: str, most: int) -> list[Tracked]:
+        """The mail of the folder's highest UIDs."""
+        return self._select("copies", "folder = ? ORDER BY uid DESC LIMIT ?", folder, most)
+
     def newest_date(self, known_by: float) -> float:
         """The latest INTERNALDATE of the mail that we knew at that time, or 0."""
         query = "SELECT date FROM tracked WHERE account = ? AND since <= ? ORDER BY date DESC"

@@ -37,7 +37,7 @@ def test_new_mail_is_moved_while_a_large_new_folder_is_read(dovecot, tmp_path, m
         while not store.mailbox.copies_in("Imported"):
             next(survey)
         spam = rig.receive(make("spam", 100))
-        while scanner.look():
+        while scanner.look() or scanner.mailbox.inbox.has_news():
             pass
         assert (rig.places(spam), len(store.mailbox.copies_in("Imported"))) == (["Junk"], 2)
         list(survey)

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 
@@ -11,11 +12,12 @@ from mailfilter.imap.plan.changes import Fetched
 from mailfilter.imap.plan.unseen_moves import Signs
 from mailfilter.message.digest import Digest
 from mailfilter.message.folders import Role
+from mailfilter.message.parse import parse
 from mailfilter.units import DAY
 from tests.support.doubtful import doubtful, write_to_doubtful_sender
 from tests.support.mail_server import deliver
 from tests.support.person import SEEN
-from tests.support.rig import Rig
+from tests.support.rig import Rig, teach_basics
 
 RESCUED = ("ham", "user")
 HOUR = 1 / 24
@@ -155,21 +157,86 @@ def test_mail_that_is_taken_unseen_from_another_folder_is_not_moved_back(rig):
     assert [rig.places(raw) for raw in (taken, dragged, spam)] == [["INBOX"], ["INBOX"], ["Junk"]]
 
 
-def test_dovecot_s_save_date_tells_a_rescue_from_a_delivery(dovecot, tmp_path):
-    with Rig(dovecot, tmp_path) as rig:
-        rig.seed().sync().now = time.time()
-        rig.sync().stop()
-        wanted = rig.receive(make("loud", 1), "Junk", days_old=HOUR)
-        rig.drag(wanted, "Junk", "INBOX")
-        assert (rig.sync().places(wanted), rig.lesson(wanted)) == (["INBOX"], RESCUED)
+def test_mail_that_we_passed_as_wanted_was_not_in_junk_unless_the_server_has_rules(rig):
+    def passed_and_since_known_for_spam(kind):
+        raw = make(kind, 1)
+        assert rig.filter.screen(raw, ["default"], "pipe")[0].verdict != "spam"
+        rig.filter.lists.add("default", "block", [parse(raw).sender])
+        return raw
 
-        rig.stop()
-        rig.delete(rig.receive(make("spam", 100), "Junk"), "Junk")
-        spam = deliver(dovecot.lmtp_port, make("spam", 101), rig.username)
-        # By then, renaming its file in the Maildir would make it look moved.
+    rig.delete(rig.receive(make("spam", 100), "Junk"), "Junk")
+    delivered = rig.receive(passed_and_since_known_for_spam("sly"))
+    assert rig.sync().places(delivered) == ["Junk"]
+
+    taken_back = rig.receive(passed_and_since_known_for_spam("receipt"))
+    rig.drag(taken_back, "INBOX", "Junk")
+    rig.drag(taken_back, "Junk", "INBOX")
+    assert rig.sync().places(taken_back) == ["INBOX"]
+
+    rig.deliver(make("spam", 101), "Junk")
+    filed = rig.receive(passed_and_since_known_for_spam("newsletter"), "Junk")
+    rig.drag(filed, "Junk", "INBOX")
+    assert rig.sync().places(filed) == ["INBOX"]
+
+
+def test_a_gap_spares_only_the_mail_of_the_time_between_its_neighbours(rig):
+    def an_hour_later(number, folder="INBOX"):
+        rig.now += HOUR * DAY
+        return rig.receive(make("spam", number), folder)
+
+    rig.stop()
+    before, _ = an_hour_later(100), an_hour_later(101, "Junk")
+    rig.drag(wanted := an_hour_later(102, "Junk"), "Junk", "INBOX")
+    beside, _, after = an_hour_later(103), an_hour_later(104, "Junk"), an_hour_later(105)
+    rig.sync()
+    places = [rig.places(raw) for raw in (before, wanted, beside, after)]
+    assert (places, rig.users_lessons()) == ([["Junk"], ["INBOX"], ["INBOX"], ["Junk"]], 0)
+
+
+def test_what_was_junked_while_we_were_away_counts_for_the_mail_that_came_then(rig):
+    missed = rig.deliver(make("sly", 1))
+    rig.stop()
+    rig.drag(missed, "INBOX", "Junk")
+    near_copy = rig.receive(make("sly", 2))
+    assert rig.sync().places(near_copy) == ["Junk"]
+
+
+def test_mail_that_was_dragged_to_junk_says_nothing_of_when_a_gap_was_made(rig):
+    rig.stop()
+    dragged = rig.receive(make("spam", 100))
+    rig.now += HOUR * DAY
+    rig.drag(wanted := rig.receive(make("loud", 1), "Junk"), "Junk", "INBOX")
+    rig.drag(dragged, "INBOX", "Junk")
+    assert rig.sync().places(wanted) == ["INBOX"]
+
+
+def test_dovecot_s_save_date_tells_a_rescue_from_a_delivery_and_from_a_renaming(dovecot, tmp_path):
+    """Four stories, which share the wait that makes a date late."""
+    with ExitStack() as stack:
+        rigs = [stack.enter_context(Rig(dovecot, tmp_path / name)) for name in "abcd"]
+        rescuing, delivered_to, never_fetched, not_by_dovecot = rigs
+        for rig in rigs:
+            rig.now = time.time() - 60
+            teach_basics(rig.filter)
+            if rig is not never_fetched:
+                rig.receive(make("ham", 100))
+            rig.sync().stop()
+            rig.select("Trash")
+        wanted, spam = make("loud", 1, X_Spam_Flag="YES"), make("spam", 101)
+        deliver(dovecot.lmtp_port, wanted, rescuing.username)
+        for rig in (delivered_to, never_fetched):
+            deliver(dovecot.lmtp_port, spam, rig.username)
+        dovecot.drop(not_by_dovecot.username, spam)
         time.sleep(unseen_moves.SAVING_SECONDS)
-        rig.select("INBOX")
-        assert (rig.wait(days=HOUR).places(spam), rig.lesson(spam)) == (["Junk"], None)
+        rescuing.drag(wanted, "Junk", "INBOX")
+        for rig in rigs[1:]:
+            rig.delete(rig.receive(make("spam", 100), "Junk"), "Junk")
+            rig.mark(spam, b"NonJunk")
+        found = [
+            (rig.wait(days=HOUR).places(raw), rig.lesson(raw))
+            for rig, raw in zip(rigs, (wanted, spam, spam, spam), strict=True)
+        ]
+    assert found == [(["INBOX"], RESCUED), (["Junk"], None), (["INBOX"], None), (["INBOX"], None)]
 
 
 PLAIN, TAGGED, LATE = Signs(), Signs(tagged=True), Signs(saved_late=True)

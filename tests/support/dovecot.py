@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from demo.server import is_listening, wait_for
@@ -250,6 +251,12 @@ class Dovecot:
                 path.unlink()
         for path in self.maildir(user).glob("dovecot.list.index*"):
             path.unlink()
+
+    def drop(self, user, raw):
+        """Deliver to the inbox behind Dovecot's back, as Postfix or procmail can."""
+        path = self.maildir(user) / "new" / f"{int(time.time())}.{next(self._numbers)}.test"
+        path.write_bytes(raw)
+        os.chown(path, self.owner.pw_uid, self.owner.pw_gid)
 
     def fill(self, user, folder, messages, *, seen=True, date=None):
         """Write straight to the Maildir, which is far quicker than APPEND."""

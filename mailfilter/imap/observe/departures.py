@@ -11,16 +11,18 @@ from typing import Final
 
 from mailfilter.filter import AccountStore
 from mailfilter.imap.observe.mailbox import Mailbox
-from mailfilter.imap.plan import unseen_moves
+from mailfilter.imap.plan import junk_gaps, unseen_moves
 from mailfilter.imap.plan.arrivals import is_new_delivery
 from mailfilter.imap.plan.changes import Fetched, Moment
-from mailfilter.imap.plan.unseen_moves import UnseenMoves
+from mailfilter.imap.plan.unseen_moves import Signs, UnseenMoves
 from mailfilter.imap.session import FolderStatus
 from mailfilter.message.folders import Role
 from mailfilter.tracking import DELETED, HOLDING, INBOX
 
 # No delivery passes through these. Gmail lists drafts in All Mail, and each saving leaves a gap.
 _NO_SOURCES: Final = (Role.SENT, Role.DRAFTS, Role.ALL)
+# How much of a folder's known mail is evidence. With less, more mail is in doubt.
+_NEWEST_KNOWN: Final = 200
 
 
 class Departures:
@@ -97,11 +99,14 @@ class Departures:
             was = known.get(mail.digest.identity)
             if is_new_delivery(was, mail, at) and not mail.marks & DELETED:
                 new[mail.uid] = mail.digest.identity
-            elif was:
+            elif was and not any(copy[:2] == (name, mail.uid) for copy in was.copies):
                 returned += unseen_moves.may_have_left_a_gap(was, name, mailbox.junk_folder)
         verdicts = self._store.verdicts_at_delivery(list(new.values()))
         tagged = {identity for identity, verdict in verdicts.items() if verdict == "spam"}
-        signs = unseen_moves.signs_on(mails, tagged, at.now, watching=watching)
+        is_any_late = any(unseen_moves.is_late(mail) for mail in mails if mail.uid in new)
+        earlier = self._records.newest_in(name, _NEWEST_KNOWN) if is_any_late else ()
+        fetched_at = [message.since for message in earlier]
+        signs = unseen_moves.signs_on(mails, tagged, at.now, fetched_at, watching=watching)
         signs = {uid: signs[uid] for uid in new}
         if not returned and all(one.delivered_here for one in signs.values()):
             return UnseenMoves()
@@ -109,6 +114,10 @@ class Departures:
         gaps = self._by_role([other for other in others if mailbox.folders[other].role in HOLDING])
         if gaps.total() and unseen_moves.skips_uids(self._known_uids(mailbox.junk_folder)):
             return UnseenMoves(doubted={uid for uid, one in signs.items() if one.seems_moved})
+        if gaps[Role.JUNK]:
+            in_doubt = {uid for uid, one in signs.items() if one in (Signs(), Signs(tagged=True))}
+            unfiled = self._never_in_junk([m for m in mails if m.uid in in_doubt], verdicts, at)
+            signs |= dict.fromkeys(unfiled, Signs(delivered_here=True))
         # New mail must not wait for all the folders, unless there is a reason to ask.
         if any(
             one.overtaken or (gaps[Role.JUNK] and (one.tagged or one.saved_late))
@@ -121,6 +130,27 @@ class Departures:
                 gaps[Role.INBOX] += list(marks.values()).count(None)
                 gaps += self._by_role([name])
         return unseen_moves.findings(signs, gaps, returned)
+
+    def _never_in_junk(
+        self, mails: Sequence[Fetched], verdicts: Mapping[str, str], at: Moment
+    ) -> list[int]:
+        """The UIDs of those that the server cannot have filed there, nor the user put there."""
+        mails = [m for m in mails if m.date > at.looked_at and not unseen_moves.is_late(m)]
+        if not mails:
+            return []
+        junk = self._mailbox.junk_folder
+        statuses = self._mailbox.fresh_statuses(self._mailbox.folders)
+        if {name for name, gaps in self._count(statuses).items() if gaps > 0} != {junk}:
+            return []
+        known = self._records.newest_in(junk, _NEWEST_KNOWN)
+        entries = list(junk_gaps.entries_of(known, junk, at.looked_at))
+        has_own_rules = any(message.filed_in for message in known)
+        return [
+            mail.uid
+            for mail in mails
+            if not (has_own_rules or verdicts.get(mail.digest.identity, "spam") == "spam")
+            or not junk_gaps.may_hide(entries, statuses[junk][b"UIDNEXT"], mail.date)
+        ]
 
     def _known_uids(self, name: str) -> list[int]:
         return [uid for uid, _, _ in self._records.copies_in(name)]

@@ -79,8 +79,9 @@ class Scanner:
         mailbox = self.mailbox
         # Junk is first, so that its lessons count for the inbox. But it waits for the next look
         # when only the inbox has news, or has a backlog whose spam is most of what Junk gets.
+        # What happened before we connected is not told as news.
         inbox_first = self._inbox_backlog or (
-            mailbox.inbox.has_news() and not mailbox.junk.has_news()
+            self._intake.has_caught_up and mailbox.inbox.has_news() and not mailbox.junk.has_news()
         )
         junk_backlog = inbox_first or self._take_arrivals(mailbox.junk_folder)
         self._inbox_backlog = self._take_arrivals(INBOX)

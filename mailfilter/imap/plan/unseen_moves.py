@@ -14,6 +14,7 @@ from mailfilter.imap.plan.bursts import MANY_AT_ONCE
 from mailfilter.imap.plan.changes import Fetched
 from mailfilter.message.folders import Role
 from mailfilter.tracking import HOLDING, Tracked
+from mailfilter.units import DAY
 
 # Dates are in whole seconds, and one delivery can overtake another.
 SAVING_SECONDS: Final = 2.0
@@ -21,6 +22,8 @@ OVERTAKING_SECONDS: Final = 5.0
 # A move in the very second of delivery leaves no sign in SAVEDATE. So after a time away, mail this
 # new is still doubted. Doubting older mail too would spare all the spam of a long absence.
 CAUTION_SECONDS: Final = 600.0
+# Dovecot goes on noting SAVEDATE in a folder for 30 days after it was last asked for there.
+NOTING_SECONDS: Final = 14 * DAY
 # Junk's newest UIDs show how the server numbers mail. A few may be apart by chance.
 UIDS_TO_COMPARE: Final = 50
 FEWEST_TO_COMPARE: Final = 10
@@ -34,7 +37,7 @@ class Signs(NamedTuple):
     overtaken: bool = False
     """Newer mail was there before it, so it was moved there."""
     saved_late: bool = False
-    """Its SAVEDATE is after its delivery. In a Maildir, renaming its file can cause that too."""
+    """Its SAVEDATE is exact, and after its delivery."""
     delivered_here: bool = False
 
     @property
@@ -64,19 +67,38 @@ def skips_uids(in_junk: Collection[int]) -> bool:
     return len(newest) >= FEWEST_TO_COMPARE and 2 * apart > len(newest)
 
 
+def is_late(mail: Fetched) -> bool:
+    return mail.saved - mail.date >= SAVING_SECONDS
+
+
+def has_exact_save_date(mail: Fetched, fetched_at: Collection[float]) -> bool:
+    """`fetched_at` has times at which we fetched other mail from its folder.
+
+    Dovecot notes the date if it saves the mail itself, in a folder where SAVEDATE is in use.
+    Otherwise a Maildir gives the time of the file's last renaming, as when a client first saw it.
+    """
+    is_by_lmtp = "with LMTP" in " ".join(mail.digest.first_header("received").split())
+    return is_by_lmtp and any(-1 < mail.date - time < NOTING_SECONDS for time in fetched_at)
+
+
 def signs_on(
-    mails: Sequence[Fetched], tagged: Collection[str], now: float, *, watching: bool = False
+    mails: Sequence[Fetched],
+    tagged: Collection[str],
+    now: float,
+    fetched_at: Collection[float] = (),
+    *,
+    watching: bool = False,
 ) -> dict[int, Signs]:
     """By UID, for one folder's arrivals in order. While `watching`, we hear of mail at once."""
     signs = {}
     for mail, newest in zip(mails, accumulate((mail.date for mail in mails), max), strict=True):
         is_overtaken = newest - mail.date > OVERTAKING_SECONDS
-        is_late = mail.saved - mail.date >= SAVING_SECONDS
         is_trusted = watching or now - mail.date > CAUTION_SECONDS
-        if mail.saved and is_trusted and not (is_late or is_overtaken):
+        if mail.saved and is_trusted and not (is_late(mail) or is_overtaken):
             signs[mail.uid] = Signs(delivered_here=True)
         else:
-            signs[mail.uid] = Signs(mail.digest.identity in tagged, is_overtaken, is_late)
+            saved_late = is_late(mail) and has_exact_save_date(mail, fetched_at)
+            signs[mail.uid] = Signs(mail.digest.identity in tagged, is_overtaken, saved_late)
     return signs
 
 
