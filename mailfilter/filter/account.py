@@ -117,6 +117,10 @@ class AccountStore:
         self._recorder.flush()
         return history.verdicts_at_delivery(self._db, self._user, identities)
 
+    def served_since(self) -> float | None:
+        """For a user whom [server] has found, when mail for them first passed us."""
+        return None
+
     def message_ids(self, identities: Collection[str]) -> dict[str, int]:
         return messages.find(self._db, self._user, identities) if identities else {}
 

@@ -9,7 +9,7 @@ from mailfilter.errors import MailfilterError, StoreError
 from mailfilter.filter.account import AccountStore
 from mailfilter.filter.models import Models
 from mailfilter.filter.recorder import Recorder
-from mailfilter.store import ledger, snapshot, users
+from mailfilter.store import history, ledger, snapshot, users
 
 
 class UserRemoved(MailfilterError):
@@ -110,10 +110,15 @@ class Users:
 
 
 class _EnrolledStore(AccountStore):
-    """A visit that is under way when its user is removed must not write them back."""
+    """For a user whom [server] has found."""
+
+    def served_since(self) -> float | None:
+        self._recorder.flush()
+        return history.first_delivery(self._db, self._user)
 
     @contextmanager
     def unit_of_work(self, *, durable: bool = True) -> Iterator[None]:
+        """A visit that is under way when its user is removed must not write them back."""
         with super().unit_of_work(durable=durable):
             if users.user_at(self._db, self._user) is None:
                 raise UserRemoved(f"{self._user} has been removed")

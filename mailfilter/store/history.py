@@ -79,7 +79,7 @@ class Search(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A message's first verdict, and what the user said of it afterwards, if anything."""
+    """A message's verdict, and what the user said of it afterwards, if anything."""
 
     id: int
     time: float
@@ -147,6 +147,16 @@ def verdicts_at_delivery(db: Database, user: str, identities: Collection[str]) -
     )
 
 
+def first_delivery(db: Database, user: str) -> float | None:
+    """The time of the earliest verdict that was given on the way to their mailbox."""
+    time: float | None = db.value(
+        "SELECT min(time) FROM events INDEXED BY verdicts_by_user"
+        f" WHERE user = ? AND event = 'verdict' AND via IN {DELIVERY}",
+        user,
+    )
+    return time
+
+
 def entry(db: Database, number: int) -> Entry | None:
     return next(map(Entry._make, db.run(f"{_ENTRY} WHERE events.id = ?", number)), None)
 
@@ -177,12 +187,15 @@ def entries(db: Database, wanted: Search) -> list[Entry]:
 
 
 def outcomes(db: Database, user: str, since: float) -> list[Outcome]:
+    """A verdict in the mailbox outranks one at delivery: it says where the message ended up."""
     rows = db.utils.execute(
         f"""
         SELECT judged.id, judged.time, judged.label, judged.points, lessons.label, sender, subject,
             judged.source
         FROM (
-            SELECT min(id) AS id, time, message, label, points, source FROM events
+            SELECT min(id + iif(via IN {DELIVERY}, 1 << 62, 0)), id, time, message, label, points,
+                source
+            FROM events
             WHERE user = :user AND event = 'verdict' AND time >= :since GROUP BY message
         ) AS judged
         JOIN messages ON messages.id = judged.message LEFT JOIN lessons ON {_USERS_LESSON}

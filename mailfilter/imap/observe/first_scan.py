@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 from mailfilter.filter import AccountStore, Lesson, Source
 from mailfilter.filter.batch import batched
 from mailfilter.imap.apply import Applier
+from mailfilter.imap.observe import first_mail
 from mailfilter.imap.observe.download import Downloader
 from mailfilter.imap.observe.mailbox import Mailbox
 from mailfilter.imap.observe.sample import interleaved, sample, seed_labels
@@ -122,18 +123,10 @@ class FirstScan:
         newcomers = Newcomers(self._moment()) if renumbered else None
         for group in batched(chosen.uids, MESSAGES_PER_STEP):
             mails = self._download(folder, group, keep=True)
+            arriving = self._left_to_arrive(folder, mails, newcomers)
+            next_uid = min([next_uid, *arriving])
+            mails = [mail for mail in mails if mail.uid not in arriving]
             with self._store.unit_of_work(durable=False):
-                if folder.stage is Stage.RECOGNISE and folder.role is not Role.INBOX:
-                    # What we have just moved here is left to arrive, so that the move is recorded.
-                    known = self._store.mailbox.load(mail.digest.identity for mail in mails)
-                    ours = {key for key, was in known.items() if was.awaited == folder.name}
-                    next_uid = min([next_uid, *(m.uid for m in mails if m.digest.identity in ours)])
-                    mails = [mail for mail in mails if mail.digest.identity not in ours]
-                if newcomers:
-                    known = self._store.mailbox.load(mail.digest.identity for mail in mails)
-                    came = newcomers.among(mails, known)
-                    next_uid = min([next_uid, *came])
-                    mails = [mail for mail in mails if mail.uid not in came]
                 self._recognise(folder, mails)
             if folder.stage is Stage.SEED and folder.role is not Role.SENT:
                 self._gather(folder, mails, found)
@@ -143,6 +136,21 @@ class FirstScan:
         return folder._replace(
             next_uid=next_uid, stage=Stage.WATCH, indexed_from=indexed_from, to_index=to_index
         )
+
+    def _left_to_arrive(
+        self, folder: Folder, mails: Sequence[Fetched], newcomers: Newcomers | None
+    ) -> set[int]:
+        """The UIDs of the mail that is to be taken as new once the scan is done."""
+        if folder.stage is Stage.SEED:
+            if folder.name != INBOX or self._mailbox.last_scan:
+                return set()
+            return first_mail.among(mails, self._store, self._mailbox, self._downloader)
+        known = self._store.mailbox.load(mail.digest.identity for mail in mails)
+        if newcomers:
+            return newcomers.among(mails, known)
+        # What we have just moved here, so that the move is recorded.
+        ours = {key for key, was in known.items() if was.awaited == folder.name}
+        return {mail.uid for mail in mails if mail.digest.identity in ours}
 
     def _moment(self) -> Moment:
         at = self._mailbox.moment()
