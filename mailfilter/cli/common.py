@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -27,6 +27,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
 _UNITS: Final = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
+_ALIKE: Final = 0.6
 _AGO: Final = re.compile(
     r"(\d{1,9}(?:\.\d+)?) ?(s|m|h|d|w|(?:sec(?:ond)?|min(?:ute)?|hour|day|week)s?)(?: ago)?"
 )
@@ -108,14 +109,30 @@ def user_called(settings: Settings, name: str) -> str:
 
 
 def no_such_user(filter_: "Filter", name: str) -> str:
-    from difflib import get_close_matches
-
-    if (owner := filter_.user_for(name)) not in (name, DEFAULT_USER):
-        return f"there is no user {name}: did you mean {owner}?"
-    names = filter_.users.names()
-    close = _namesakes(names, name) + get_close_matches(name.lower(), [DEFAULT_USER, *names], 1)
-    advice = f"did you mean {close[0]}?" if close else "`mailfilter users` lists them"
+    meant = _user_meant(filter_, name)
+    advice = f"did you mean {meant}?" if meant else "`mailfilter users` lists them"
     return f"there is no user {name}: {advice}"
+
+
+def _user_meant(filter_: "Filter", name: str) -> str | None:
+    if (owner := filter_.user_for(name)) not in (name, DEFAULT_USER):
+        return owner
+    users = {address: one.user for one in filter_.accounts() for address in one.addresses}
+    users |= {one.name: one.user for one in filter_.accounts()} | filter_.users.enrolled()
+    return similar_user(name, users | {one: one for one in (DEFAULT_USER, *filter_.users.names())})
+
+
+def similar_user(name: str, users: Mapping[str, str]) -> str | None:
+    """`users` is by each of their names. A shared domain does not make two names alike."""
+    from difflib import SequenceMatcher
+
+    def likeness(other: str) -> list[float]:
+        """Of what comes before the @, and then of the domain."""
+        typed, known = name.lower().partition("@"), other.lower().partition("@")
+        return [SequenceMatcher(None, typed[part], known[part]).ratio() for part in (0, 2)]
+
+    best = max(users, key=likeness, default=None)
+    return users[best] if best and likeness(best)[0] >= _ALIKE else None
 
 
 def _namesakes(users: Iterable[str], name: str) -> list[str]:
@@ -128,19 +145,27 @@ def user() -> str:
 
 
 def open_filter(*, needs_user: bool = False) -> "Filter":
-    """A --user whom nobody has heard of is pointed out, or is an error if one is needed."""
     from mailfilter.filter import Filter
 
-    filter_, name = Filter(settings()), named_user()
+    filter_ = Filter(settings())
+    check_user(filter_, needed=needs_user)
+    return filter_
+
+
+def check_user(filter_: "Filter", *, needed: bool = False) -> None:
+    """A --user whom nobody has heard of is pointed out, or is an error if one is `needed`."""
+    name = named_user()
     # A store that fails is for the command to deal with.
     with suppress(StoreError):
-        if name and not filter_.users.is_known(name):
-            # Settings may be made for a user before their first message.
-            may_come = unclaimed_address(filter_.settings, name) or not filter_.users.names()
-            if needs_user and not may_come:
+        if name is None or name == DEFAULT_USER or name in filter_.users.names():
+            return
+        if not filter_.users.is_known(name):
+            if needed:
                 raise InputError(no_such_user(filter_, name))
             note(no_such_user(filter_, name))
-    return filter_
+        elif meant := _user_meant(filter_, name):
+            # Mail has been judged under this name, perhaps by the same slip.
+            note(f"{name} has no lessons: did you mean {meant}?")
 
 
 def note(text: str) -> None:

@@ -46,7 +46,7 @@ def history(as_json: bool, **conditions: Any) -> None:
     Example:
       mailfilter history --since 2d --verdict unsure
     """
-    with common.open_filter() as filter_:
+    with common.open_filter(needs_user=True) as filter_:
         entries = filter_.records.history(Search(common.named_user(), **conditions))
     users = sorted({entry.user for entry in entries})
     width = max(map(len, users)) if len(users) > 1 else 0
@@ -80,7 +80,7 @@ def report(file: str | None, output: str | None, since: float) -> None:
     """
     from mailfilter.report import render
 
-    with common.open_filter() as filter_:
+    with common.open_filter(needs_user=True) as filter_:
         user = references.whose(filter_)
         page = render(filter_, user, since)
     target = file or output or "mailfilter-report.html"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import click
 
 from mailfilter.cli import common, references
+from mailfilter.config.recipients import unclaimed_address
 from mailfilter.filter import Filter
 from mailfilter.filter.lists import Listed, ListName
 from mailfilter.message.pasted import list_entries
@@ -58,7 +59,8 @@ def _run(name: ListName, addresses: Sequence[str], *, remove: bool, as_json: boo
     if as_json and addresses:
         raise click.UsageError("--json is for showing the list, so give no ADDRESS.")
     entries = list(dict.fromkeys(entry for text in addresses for entry in list_entries(text)))
-    with common.open_filter(needs_user=True) as filter_:
+    with Filter(common.settings()) as filter_:
+        common.check_user(filter_, needed=not _may_come(filter_))
         user = references.whose(filter_)
         if not entries:
             _show(filter_.lists.entries(user, name), user, name, as_json=as_json)
@@ -66,6 +68,11 @@ def _run(name: ListName, addresses: Sequence[str], *, remove: bool, as_json: boo
             _remove(filter_, user, name, entries)
         else:
             _add(filter_, user, name, entries)
+
+
+def _may_come(filter_: Filter) -> bool:
+    """A user's lists may be made before their first message."""
+    return bool(unclaimed_address(filter_.settings, common.user())) or not filter_.users.names()
 
 
 def _add(filter_: Filter, user: str, name: ListName, entries: Sequence[str]) -> None:

@@ -18,7 +18,7 @@ def rebuild() -> None:
     Example:
       mailfilter rebuild
     """
-    with common.open_filter() as filter_:
+    with common.open_filter(needs_user=True) as filter_:
         models = list(filter_.maintenance.rebuild(common.named_user()))
     for user, task, lessons in models:
         common.show(f"Rebuilt the {task} model of {user} from {common.counted(lessons, 'lesson')}.")
@@ -55,6 +55,8 @@ def restore(file: Path) -> None:
     Example:
       mailfilter restore mailfilter-2027-01-31.db
     """
+    if common.named_user():
+        raise click.UsageError("restore replaces every user's lessons, so it takes no --user.")
     with common.open_filter() as filter_:
         aside = filter_.maintenance.restore(file)
     common.show(f"Restored {file}.")

@@ -23,7 +23,7 @@ def digest(name: str | None) -> None:
       mailfilter digest
     """
     failed = False
-    with common.open_filter() as filter_:
+    with common.open_filter(needs_user=True) as filter_:
         accounts = references.accounts(filter_, name)
         if not accounts:
             raise ConfigError(

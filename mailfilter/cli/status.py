@@ -41,7 +41,7 @@ def status(check: bool, as_json: bool) -> None:
         level, line = checking.check()
         common.show(line)
         raise SystemExit(level)
-    with common.open_filter() as filter_:
+    with common.open_filter(needs_user=True) as filter_:
         report = _report(filter_)
     if as_json:
         click.echo(json.dumps(report))
@@ -73,6 +73,7 @@ def _report(filter_: Filter) -> dict[str, Any]:
             | described.get(name, {})
             | {"metrics_label": metrics_label(name)}
             for name in {**described, **published}
+            if named in (None, described.get(name, {}).get("user"))
         },
         "users": {name: _user_status(filter_, name) for name in dict.fromkeys(names)},
     }

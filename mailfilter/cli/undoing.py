@@ -59,7 +59,7 @@ def undo(
     until = math.inf if until is None else until
     if since is not None and since >= min(until, time.time()):
         raise click.UsageError("--since must be in the past, and before --until.")
-    with common.open_filter() as filter_:
+    with common.open_filter(needs_user=True) as filter_:
         named = references.resolve(filter_, [*messages, *entries])
         if len(users := {one.mail.user for one in named}) > 1:
             raise InputError("those entries are of different users: undo each user's on their own")

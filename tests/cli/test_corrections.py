@@ -99,7 +99,7 @@ def test_a_message_is_named_by_its_entry_or_message_id(site, form):
 
 @pytest.mark.parametrize("command", ["explain", "train --spam", "forget", "undo --lessons"])
 def test_one_user_s_mail_is_never_another_s(site, command):
-    entry = judged(site, SLY, "ann")
+    entry, _ = judged(site, SLY, "ann"), judged(site, OTHER, "bo")
     assert "has no entry" in refusal(site, *command.split(), entry, "--user", "bo")
     for user in (["--user", "bo"], []):
         assert "no Message-ID in" in refusal(site, *command.split(), message_id(SLY), *user)

@@ -14,12 +14,10 @@ def test_history_filters(trained):
     (entry,) = trained.json("history", "--sender", "PEST@")
     assert (entry["event"], entry["label"], entry["via"]) == ("verdict", "spam", "pipe")
     assert trained.json("history", "--verdict", "spam", "--since", "5 minutes ago") == [entry]
-    assert (
-        trained.json("history", "--until", "2020-01-01")
-        == trained.json("history", "--user", "ann")
-        == []
-    )
-    assert [event["label"] for event in trained.json("history", "--last", 2)] == ["spam", "ham"]
+    assert trained.json("history", "--until", "2020-01-01") == []
+    trained.run("pipe", "--user", "ann", stdin=make("ham", 101))
+    assert [event["user"] for event in trained.json("history", "--user", "ann")] == ["ann"]
+    assert [event["label"] for event in trained.json("history", "--last", 2)] == ["ham", "unsure"]
     assert "is not a time" in trained.run("history", "--since", "01/02/2027", status=2).err
 
 
