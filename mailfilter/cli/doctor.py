@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from mailfilter.cli import checking, common, references, service
-from mailfilter.config.credentials import exposes_password, is_exposed
+from mailfilter.cli import checking, common, init_server, references, service
+from mailfilter.config.credentials import exposes_password, is_exposed, read_secret
 from mailfilter.config.load import load_settings
 from mailfilter.config.settings import DEFAULT_USER, Account, Settings, Socket
 from mailfilter.daemon import probes
@@ -20,22 +20,33 @@ from mailfilter.imap.rehearsal import rehearse
 from mailfilter.listening import listen
 
 
+class _Untried(MailfilterError):
+    """A check could not be made, which is no failure and no success."""
+
+
 @click.command()
+@click.option("--address", help="With [server], a user to try the master login and delivery on.")
 @common.config_option
-def doctor() -> None:
+def doctor(address: str | None) -> None:
     """Check the settings, permissions, store, logins, folders, daemon, listeners and models.
 
     Each failure or warning comes with its fix, and makes the status 1.
 
     \b
-    Example:
+    Examples:
       mailfilter doctor
+      mailfilter doctor --address ann@example.org
     """
     path = common.config_path()
     healthy = _report("settings", partial(_settings, path))
     if healthy:
-        findings = [_report(name, check) for name, check in _checks(common.settings(), path)]
-        healthy = all([*findings, _report_warnings(common.settings())])
+        settings = common.settings()
+        if address is not None:
+            if not settings.server:
+                raise click.UsageError("--address is for settings that have [server].")
+            address = init_server.served(settings.server, address)
+        findings = [_report(name, check) for name, check in _checks(settings, path, address)]
+        healthy = all([*findings, _report_warnings(settings)])
     if not healthy:
         raise SystemExit(1)
 
@@ -44,7 +55,7 @@ def _report(name: str, check: Callable[[], str]) -> bool:
     try:
         common.show(f"ok    {name}: {check()}")
     except (MailfilterError, OSError) as error:
-        common.show(f"FAIL  {name}: {error}")
+        common.show(f"{'WARN' if isinstance(error, _Untried) else 'FAIL'}  {name}: {error}")
         return False
     return True
 
@@ -59,19 +70,22 @@ def _report_warnings(settings: Settings) -> bool:
     return not warnings
 
 
-def _checks(settings: Settings, path: Path | None) -> Iterator[tuple[str, Callable[[], str]]]:
+def _checks(
+    settings: Settings, path: Path | None, address: str | None
+) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "permissions", partial(_permissions, settings, path)
     yield "store", partial(_store, settings)
     yield "authentication", partial(_authentication, settings)
     for account in settings.account:
         yield f"account {account.name}", partial(_account, settings, account)
     if settings.server:
-        yield "server", partial(_server, settings)
+        yield "server", partial(_server, settings, address)
     yield "daemon", partial(_daemon, settings, path)
     for key, table in settings.sockets.items():
         yield key, partial(_listener, key, table, settings.state_folder)
     if proxy := settings.proxy:
-        yield "next hop", partial(probes.probe_next_hop, proxy, settings.limits.next_hop_seconds)
+        seconds = settings.limits.next_hop_seconds
+        yield "next hop", partial(probes.probe_next_hop, proxy, seconds, address)
 
 
 def _settings(path: Path | None) -> str:
@@ -147,13 +161,18 @@ def _daemon(settings: Settings, config: Path | None) -> str:
     return found
 
 
-def _server(settings: Settings) -> str:
-    assert settings.server is not None
+def _server(settings: Settings, address: str | None) -> str:
+    server = settings.server
+    assert server is not None
     with Filter(settings) as filter_:
-        user = filter_.users.last_visited()
+        user = address or filter_.users.last_visited()
     if user is None:
-        return "no user has had mail yet, so the master login is untried"
-    return f"for {user}, {_account(settings, settings.server.account(user))}"
+        read_secret(server)
+        raise _Untried(
+            "the master login has not been tried, since there is no user yet. Name one who has a"
+            " mailbox: mailfilter doctor --address ADDRESS"
+        )
+    return f"for {user}, {_account(settings, server.account(user))}"
 
 
 def _should_run(settings: Settings, config: Path | None) -> bool:

@@ -38,6 +38,7 @@ Options = dict[str, Any]
 @click.option("--server", is_flag=True, help="Serve every user of your own mail server.")
 @click.option("--master-user", help="The login that opens every mailbox. It implies --server.")
 @click.option("--domain", multiple=True, help="With --server, serve only addresses in these.")
+@click.option("--system-users", is_flag=True, help="With --server: logins have no domain.")
 @click.option("--address", help="Your e-mail address, or with --server any user's to try.")
 @click.option("--username", help="The login, if it is not the address.")
 @click.option("--host", help="The IMAP server.")
@@ -90,8 +91,8 @@ def init(yes: bool, **given: Any) -> None:
         existing = _move_passwords_out(path, existing)
     if given["server"] or given["master_user"]:
         _add_server(path, existing, given, ask=not yes)
-    elif given["domain"]:
-        raise click.UsageError("--domain is for --server.")
+    elif given["domain"] or given["system_users"]:
+        raise click.UsageError("--domain and --system-users are for --server.")
     else:
         _add_account(path, existing, given, ask=not yes)
 
@@ -141,7 +142,8 @@ def _add_server(path: Path, existing: Settings | None, given: Options, *, ask: b
     if address := given["address"]:
         trial = secret or read_secret(settings.server)
         tables["[server]"] |= init_server.try_login(settings.server, address, trial)
-        addition, _ = _with_tables(path, tables)
+        addition, settings = _with_tables(path, tables)
+    assert settings.server is not None
     _write(path, addition, settings.server, secret)
     common.show(
         *init_server.next_steps(settings, _command(path), has_new_proxy="[proxy]" in tables)
@@ -201,6 +203,9 @@ def _account_table(given: Options, existing: Settings | None, *, ask: bool) -> d
             raise ConfigError(f"{username} is in the settings already, as the account {other.name}")
     name = given["name"] or safe_name(address.lower())
     user = common.named_user() or (name if accounts else DEFAULT_USER)
+    users = {account.user: account.user for account in accounts}
+    if common.named_user() and user not in users and (meant := common.similar_user(user, users)):
+        common.note(f"{user} will be a new user: did you mean {meant}?")
     if accounts and ask and not common.named_user() and sys.stdin.isatty():
         same = (
             a.user

@@ -18,7 +18,8 @@ from mailfilter.imap.inspection import inspecting, login_report
 from mailfilter.imap.login import Unreachable
 
 MASTER_USER: Final = "mailfilter"
-DOVECOT_VERSIONS: Final = ("2.3", "2.4")
+# By Dovecot's version, how it writes a user's name without the domain.
+_BARE_NAME: Final = {"2.3": "%Ln", "2.4": "%{user | username | lower}"}
 _LMTP_PROXY: Final = {"listen": "lmtp://127.0.0.1:10025", "next_hop": "lmtp:///run/dovecot/lmtp"}
 
 
@@ -33,6 +34,8 @@ def server_tables(given: dict[str, Any], existing: Settings | None) -> dict[str,
             raise click.UsageError(f"--{key.replace('_', '-')} is for an account, not a server.")
     if given["address"] and "@" not in given["address"]:
         raise click.UsageError("--address must be a whole address, such as ann@example.org.")
+    if given["system_users"] and not given["domain"]:
+        raise click.UsageError("With --system-users, give their domain with --domain.")
     host = given["host"] or "127.0.0.1"
     plain = "none" if is_loopback(host) and not given["ca_file"] else "starttls"
     is_plain = given["port"] == 143 or (plain == "none" and given["port"] != 993)
@@ -43,6 +46,7 @@ def server_tables(given: dict[str, Any], existing: Settings | None) -> dict[str,
         "ca_file": given["ca_file"],
         "master_user": given["master_user"] or MASTER_USER,
         "domains": list(given["domain"]),
+        "strip_domain": given["system_users"],
         "action": given["action"],
         "digest": given["digest"] is not False,
         "password_command": given["password_command"],
@@ -60,10 +64,15 @@ def server_tables(given: dict[str, Any], existing: Settings | None) -> dict[str,
     return {"[server]": table}
 
 
-def try_login(server: Server, given_address: str, secret: str) -> dict[str, Any]:
-    """Returns any further settings that it needed."""
+def served(server: Server, given_address: str) -> str:
     if not (address := server_address(server, given_address.strip())):
         raise click.UsageError(f"{given_address} is not an address in the server's domains.")
+    return address
+
+
+def try_login(server: Server, given_address: str, secret: str) -> dict[str, Any]:
+    """Returns any further settings that it needed."""
+    address = served(server, given_address)
     try:
         _show_mailbox(server, address, secret)
     except Unreachable:
@@ -105,22 +114,37 @@ def next_steps(settings: Settings, command: str, *, has_new_proxy: bool) -> list
         "",
         "3. Put the lines for your `dovecot --version` in /etc/dovecot/conf.d/99-mailfilter.conf.",
     ]
-    for version in DOVECOT_VERSIONS:
+    for version, bare_name in _BARE_NAME.items():
         lines += ["", f"   Dovecot {version}:", ""]
         for name in (f"dovecot-{version}-master.conf", f"dovecot-{version}.conf"):
             text = _shipped(name).read_text()
             lines += [f"     {line}" for line in text.splitlines() if not line.startswith("#")]
+        if server.strip_domain:
+            # Postfix hands over whole addresses, and mail for an unknown one would bounce.
+            lines += [
+                "     protocol lmtp {",
+                f"       auth_username_format = {bare_name}",
+                "     }",
+            ]
     lines += [
         "",
-        "4. Start it all:",
+        "4. Start it, and try it on any user's address:",
         "",
         "     doveadm reload; sievec /etc/dovecot/mailfilter.sieve",
         f"     {command} service install",
+        f"     {command} doctor --address ADDRESS",
     ]
     if has_new_proxy:
         # Postfix delivers to system users, who log in without a domain, by another setting.
         setting = "mailbox_transport" if server.strip_domain else "virtual_transport"
-        lines += [f"     postconf '{setting} = lmtp:inet:[127.0.0.1]:10025'; postfix reload"]
+        lines += [
+            "",
+            "5. Once that finds nothing wrong, send Postfix's deliveries through it:",
+            "",
+            f"     postconf '{setting} = lmtp:inet:[127.0.0.1]:10025'; postfix reload",
+        ]
+        if not server.strip_domain:
+            lines += ["", "   If your users are system users, set mailbox_transport instead."]
     return [*lines, "", f"Each user appears in `{command} users` with their next message."]
 
 

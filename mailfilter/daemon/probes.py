@@ -11,6 +11,7 @@ from typing import Final, NamedTuple
 from mailfilter.config.settings import Endpoint, Proxy, Socket
 from mailfilter.errors import ServerError
 from mailfilter.listening import is_allowed
+from mailfilter.text import printable
 
 # Monitors commonly give up on a check after ten seconds.
 PROBE_SECONDS: Final = 4.0
@@ -57,8 +58,20 @@ def probe_listener(key: str, table: Socket) -> str:
     return f"listening on {endpoint}"
 
 
-def probe_next_hop(proxy: Proxy, seconds: float) -> str:
+def probe_next_hop(proxy: Proxy, seconds: float, recipient: str | None = None) -> str:
     from mailfilter.proxy import next_hop
+    from mailfilter.proxy.syntax import Path
+
+    async def offer(hop: next_hop.NextHop, recipient: str) -> None:
+        if (reply := await hop.mail(Path("", ()), [])).ok:
+            reply = await hop.rcpt(Path(recipient, ()))
+        if not reply.ok:
+            hop.close()
+            raise ServerError(
+                f"{proxy.next_hop} refuses mail for {recipient}, which would bounce:"
+                f" {printable(str(reply))}. For a system user, Dovecot's auth_username_format must"
+                " drop the domain"
+            )
 
     async def greet() -> str:
         hop = next_hop.NextHop(proxy, seconds, socket.gethostname(), f" {next_hop.GREETING} ")
@@ -66,8 +79,10 @@ def probe_next_hop(proxy: Proxy, seconds: float) -> str:
             raise ServerError(
                 f"{proxy.next_hop} failed: {hop.failure}. Start it, or correct proxy.next_hop"
             )
+        if recipient:
+            await offer(hop, recipient)
         hop.quit()
-        return f"{proxy.next_hop} answers"
+        return f"{proxy.next_hop} {f'takes mail for {recipient}' if recipient else 'answers'}"
 
     # It would log that it is deferring mail.
     next_hop.log.disabled = True

@@ -6,7 +6,7 @@ Contract: a failure is LoginRefused, ServerBusy or another ServerError, and neve
 import socket
 import ssl
 from contextlib import suppress
-from typing import Any
+from typing import Any, Final
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
@@ -24,6 +24,11 @@ from mailfilter.imap.refusals import (
     is_busy,
 )
 from mailfilter.text import printable
+
+_NO_SUCH_USER: Final = (
+    " (Dovecot fails like this for an unknown user. If logins have no domain, set strip_domain"
+    " and domains in [server])"
+)
 
 
 class Unreachable(ServerError):
@@ -85,9 +90,12 @@ def _log_in(client: Any, account: Account, secret: str) -> None:
     except LoginError as error:
         said = str(error).replace(secret, "***").removeprefix("b'").removesuffix("'")
         reply = printable(said)[:200]
-        if isinstance(error.__context__, IMAPClientAbortError) or not blames_credentials(error):
+        has_hung_up = isinstance(error.__context__, IMAPClientAbortError)
+        if has_hung_up or not blames_credentials(error):
+            may_be_unknown = account.master_user and (has_hung_up or "Internal error" in reply)
+            hint = _NO_SUCH_USER if may_be_unknown else ""
             raise (ServerBusy if is_busy(error) else ServerError)(
-                f"{account.host} could not log {account.username} in just now: {reply}"
+                f"{account.host} could not log {account.username} in just now: {reply}{hint}"
             ) from None
         raise LoginRefused(
             f"{account.host} refused the login of {_advice(account)}", reply

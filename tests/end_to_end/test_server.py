@@ -14,11 +14,11 @@ import pytest
 from demo.mail import make
 from demo.server import is_listening, wait_for
 from mailfilter import Filter
-from mailfilter.cli.init_server import next_steps
 from mailfilter.config.load import load_settings
 from mailfilter.daemon.workers import Workers
 from mailfilter.errors import ConfigError
 from mailfilter.filter.learner import Learner
+from tests.support.commands import invoke
 from tests.support.dovecot import version
 from tests.support.mail_server import MASTER, MASTER_PASSWORD, MailServer, deliver
 from tests.support.person import SEEN, Person
@@ -58,8 +58,9 @@ def test_a_user_from_their_first_message_to_their_removal(root, mail_server, sit
         def state():
             return site.published()["accounts"].get(user, {}).get("state")
 
-        send(make("ham", 100), user.upper())
+        send(first := make("spam", 99), user.upper())
         wait_for(lambda: state() == "watching", "the user")
+        assert person.places(first) == ["Junk"]
         assert send(make("spam", 100)) == ["Junk"]
         missed = make("sly", 1)
         assert send(missed) == ["INBOX"]
@@ -90,14 +91,16 @@ def test_init_prints_what_makes_dovecot_take_the_master_login(mail_server, site)
         assert out.count(expected) >= 2
         assert expected in lines
 
+    user = mail_server.new_user()
+    doctor = ("doctor", "--address", f" {user.title()}")
+    assert "WARN  server: the master login has not been tried" in invoke(site, "doctor", status=1)
+    assert "FAIL  server: 127.0.0.1 refused the login" in invoke(site, *doctor, status=1)
+
     steps = "\n".join(line for line in out.splitlines() if re.match(r" +(p=|echo )", line))
     doveadm = f"{program('doveadm')} -c {mail_server.folder}/dovecot.conf"
     steps = steps.replace("/etc/dovecot", str(mail_server.folder)).replace("doveadm", doveadm)
     subprocess.run(["sh", "-ec", steps], check=True, start_new_session=True)
-    user = mail_server.new_user()
-    with Filter(settings) as filter_:
-        filter_.users.add(user, user, None)
-    wait_for(lambda: "ok    server: for" in site.run("doctor", status=None).out, "the login")
+    wait_for(lambda: f"ok    server: for {user}" in invoke(site, *doctor, status=1), "the login")
     assert "already" in site.run("init", "--server", status=1).err
 
 
@@ -106,13 +109,40 @@ def test_init_tries_a_master_login_and_finds_out_that_logins_have_no_domain(mail
     init = ("init", "--yes", "--master-user", MASTER, "--port", mail_server.port)
     assert "--domain" in site.run(*init, status=2).err
     trial = ("--address", "System1@example.test", "--password-file", "-")
-    site.run(*init, *trial, stdin=MASTER_PASSWORD.encode())
+    out = site.run(*init, *trial, stdin=MASTER_PASSWORD.encode()).out
+    assert "auth_username_format" in out
     settings = load_settings(site.config)
     assert (settings.server.strip_domain, settings.server.domains) == (True, ("example.test",))
     assert settings.proxy is None
-    steps = "\n".join(next_steps(settings, "mailfilter", has_new_proxy=True))
-    assert "mailbox_transport" in steps
-    assert "virtual_transport" not in steps
+
+
+def test_doctor_finds_that_system_users_mail_would_bounce_and_init_s_lines_mend_that(site):
+    with MailServer() as server:
+        doctor = ("doctor", "--address", "system1@example.test")
+        site.configure(server.table() + server.proxy_table()[0])
+        found = invoke(site, *doctor, status=1)
+        assert re.search("FAIL  server: .* set strip_domain", found)
+        assert re.search("FAIL  next hop: .* would bounce", found)
+
+        site.configure("")
+        init = ("init", "--server", "--yes", "--system-users")
+        invoke(site, *init, status=2)
+        out = invoke(site, *init, "--domain", "example.test")
+        assert ("mailbox_transport" in out, "virtual_transport" in out) == (True, False)
+        assert load_settings(site.config).server.strip_domain
+        lines = re.search(rf"(?s)Dovecot {version()}:\n\n(.*?)\n\n", out)[1]
+        server.stop()
+        with (server.folder / "dovecot.conf").open("a") as config:
+            config.write(lines[lines.rindex("protocol lmtp") :] + "\n")
+        server.start()
+        site.configure(
+            server.table(strip_domain=True, domains=["example.test"]) + server.proxy_table()[0]
+        )
+        found = invoke(site, *doctor, status=1)
+        assert re.search("(?s)ok    server: .*ok    next hop: .* takes mail for system1@", found)
+        assert server.doveadm("mailbox", "status", "-u", "system1", "messages", "INBOX").endswith(
+            "=0\n"
+        )
 
 
 def test_the_daemon_closes_its_own_settings_if_others_can_read_a_password(dovecot, public_site):
@@ -149,7 +179,7 @@ def test_init_moves_such_a_password_to_a_file_that_the_unit_loads(dovecot, publi
 
 def test_a_mistyped_user_is_pointed_out_and_one_with_an_account_is_not_removed(site):
     site.configure(account_table(1, "me", user="annette"))
-    assert "did you mean annette?" in site.run("history", "--user", "anette").err
+    assert "did you mean annette?" in site.run("history", "--user", "anette", status=1).err
     assert "did you mean annette?" in site.run("users", "remove", "Annette", status=1).err
     assert "account home" in site.run("users", "remove", "annette", "--yes", status=1).err
     taught = site.run("train", "--user", "anette", "--spam", "-", stdin=make("spam", 1))
