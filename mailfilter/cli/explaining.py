@@ -70,7 +70,7 @@ def words(top: int, as_json: bool) -> None:
     Example:
       mailfilter words --top 10
     """
-    with common.open_filter() as filter_:
+    with common.open_filter(needs_user=True) as filter_:
         user, marking = references.whose(filter_), filter_.explainer.marking_words
         found = [pair for task in Task for pair in marking(user, task, top).items()]
     if as_json:

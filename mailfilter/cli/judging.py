@@ -111,6 +111,7 @@ def pipe() -> None:
         from mailfilter.message.stamp import stamp
 
         with Filter(settings, lock_seconds=PIPE_LOCK_SECONDS) as filter_:
+            common.check_user(filter_)
             if message and (judged := filter_.screen(message, [common.user()], "pipe")[0]):
                 stamped = stamp(message, judged.headers())
     except Exception as error:  # noqa: BLE001 - whatever it is, the mail must come out

@@ -132,7 +132,7 @@ def forget(
             "Give either messages (MESSAGE, --entry) or conditions (--source, --since, --until)."
         )
     paths, cited = references.split(messages)
-    with common.open_filter() as filter_:
+    with common.open_filter(needs_user=True) as filter_:
         by_user = defaultdict[str, list[int]](list)
         for one in references.resolve(filter_, [*cited, *entries]):
             by_user[one.mail.user].append(one.mail.message)

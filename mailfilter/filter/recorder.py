@@ -41,7 +41,9 @@ class Judged(NamedTuple):
 class Recorder:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._waiting: deque[Judged] = deque()
+        self._waiting: list[Judged] = []
+        self._uncommitted = 0
+        """How many of those the open transaction has written."""
         self._unlogged: deque[Judged] = deque()
         self._wanted, self._closing = threading.Event(), threading.Event()
         self._starting = threading.Lock()
@@ -71,12 +73,12 @@ class Recorder:
                     self._thread.start()
 
     def flush(self) -> None:
-        """Write what is waiting, as part of the caller's transaction if there is one."""
+        """Afterwards the caller can read every verdict. It joins their transaction, if any."""
         self._log()
         if self._waiting:
             with self._db.writing(durable=False):
-                verdicts = [self._waiting.popleft() for _ in range(len(self._waiting))]
-                self._db.until_commit(self._returned_on_rollback(verdicts))
+                verdicts = self._waiting[self._uncommitted :]
+                self._db.until_commit(self._waiting_until_commit(len(verdicts)))
                 self._write(verdicts)
 
     def close(self) -> None:
@@ -110,13 +112,17 @@ class Recorder:
                 )
 
     @contextmanager
-    def _returned_on_rollback(self, verdicts: Sequence[Judged]) -> Iterator[None]:
+    def _waiting_until_commit(self, count: int) -> Iterator[None]:
+        """So another thread's `flush` waits for the commit, and a rollback loses nothing."""
+        self._uncommitted += count
         try:
             yield
         except BaseException:
-            self._waiting.extendleft(reversed(verdicts))
             self._wanted.set()
             raise
+        finally:
+            self._uncommitted -= count
+        del self._waiting[:count]
 
     def _write(self, verdicts: Sequence[Judged]) -> None:
         events, latest = [], []
