@@ -91,7 +91,8 @@ def weigh(
     sums = Terms(*np.add.reduceat(stacked, bounds[:-1], axis=2))
     sizes = (bounds[1:] - bounds[:-1]).astype(np.float32)
     padded, unknown = sizes + EXTRA_FEATURES, sizes - sums.known
-    bayes_norm = (sums.strength + DAMPING * padded) / SUREST_BAYES
+    bayes_norm: Singles = sums.strength + DAMPING * padded
+    bayes_norm /= SUREST_BAYES
     correction_norm = np.sqrt(sums.trust + unknown + EXTRA_FEATURES) / WEIGHT_UNIT
     per_unknown = (novelty / padded).astype(np.float32)
     scores = sums.bayes / bayes_norm + sums.correction / correction_norm + unknown * per_unknown

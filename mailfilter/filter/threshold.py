@@ -35,8 +35,9 @@ TOO_FEW_HAM: Final = 21
 # Newsletters that are rare among a user's letters may not be among the lessons yet. To spare them,
 # the threshold rises by this much for each tenfold of ham that is lacking.
 FOR_LACKING_HAM: Final = 0.45
-# It also rises toward the score that all but this share of spam reaches, since that costs little.
-LOWEST_SPAM_SHARE: Final = 0.02
+# It also rises toward the lowest spam, since that costs little. These few are passed over.
+ODD_SPAM: Final = 2
+ODD_SPAM_SHARE: Final = 0.01
 TOWARD_LOWEST_SPAM: Final = 0.9
 # With this many spam lessons it goes half as far.
 HALF_KNOWN_SPAM: Final = 100
@@ -83,20 +84,15 @@ def _rarest_ham(ham: Floats, typical: float, gap: float) -> float:
     believable = max(typical + BELIEVABLE_HAM * gap, 0)
     believed = ham[: ham.searchsorted(believable) or 1]
     highest = min(HIGHEST_HAM + HIGHEST_HAM_SHARE * len(ham), 1 + MOST_HAM_SHARE * len(ham))
-    estimated = believed[-int(highest) :].mean() + SHORTFALL * gap * _doubt(len(ham))
+    shortfall = SHORTFALL * gap * min(ENOUGH_HAM / len(ham), 1)
+    estimated = believed[-int(highest) :].mean() + shortfall
     seen = believed[-max(RAREST_HAM, int(RAREST_HAM_SHARE * len(ham))) :].mean()
     return float(min(max(estimated, seen), believable))
 
 
 def _for_unseen_ham(usual: float, ham: int, spam: Floats) -> float:
     """How far to raise the threshold, for kinds of wanted mail that no lesson has shown yet."""
-    room = float(spam[int(LOWEST_SPAM_SHARE * len(spam))]) - usual
-    known = len(spam) / (len(spam) + HALF_KNOWN_SPAM)
-    cheap = TOWARD_LOWEST_SPAM * room * known * _doubt(ham) ** 2
+    lowest = float(spam[min(ODD_SPAM + int(ODD_SPAM_SHARE * len(spam)), len(spam) - 1)])
+    cheap = TOWARD_LOWEST_SPAM * (lowest - usual) * len(spam) / (len(spam) + HALF_KNOWN_SPAM)
     needed = FOR_LACKING_HAM * math.log10(ENOUGH_HAM / ham)
     return max(min(max(cheap, needed), MOST_CAREFUL - usual), 0)
-
-
-def _doubt(ham: int) -> float:
-    """1 until there is enough ham, and then ever less."""
-    return min(ENOUGH_HAM / ham, 1)

@@ -146,9 +146,8 @@ def test_too_little_ham_to_show_every_kind_raises_the_threshold_unless_rules_gua
     assert threshold(200, slips=3) == pytest.approx(threshold(200), abs=0.05)
 
 
-def test_the_threshold_rises_where_no_spam_lesson_is_lost_by_it_until_ham_is_plentiful():
+def test_the_threshold_rises_where_no_spam_lesson_is_lost_by_it_up_to_a_limit():
     assert threshold() + 0.2 < threshold(spam=0.05) < 0.5
-    assert threshold(10_000, spam=0.05) == pytest.approx(threshold(10_000), abs=0.03)
 
 
 def test_spam_lessons_that_are_set_aside_make_it_more_careful_up_to_a_limit():
