@@ -13,6 +13,7 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
+from mailfilter.bayes import rehearsal, slips
 from mailfilter.bayes.evidence import EXTRA_FEATURES, WEIGHT_UNIT, Evidence, Singles, weigh
 from mailfilter.bayes.features import FIELDS, OPENING, TEXT, Features, field_features
 from mailfilter.bayes.model import CountModel, Floats, Recall
@@ -21,41 +22,13 @@ from mailfilter.bayes.table import Rows
 
 # A lesson that scores this far toward its label needs no correction.
 MARGIN: Final = 0.65
+# Its weight is this many times what it falls short by, up to a limit.
 RATE: Final = 2.0
 MAX_WEIGHT: Final = 2.5
 # Fields learn partly from their own error, so that each can stand alone when another is evaded.
 OWN_ERROR: Final = 0.5
 # A smaller change of weight is not worth storing.
 SMALLEST_CHANGE: Final = 0.03
-
-# A lesson that scores this far toward the other label, as a whole and by its words alone, is set
-# aside as a likely slip. By label, since ham that looks like spam is worse to leave unlearned.
-SLIP_MARGINS: Final = (0.55, 0.45)
-# But only once each label has this many lessons, unless its sender's record is against it too.
-LESSONS_TO_DOUBT: Final = 20
-# With fewer ham lessons whole kinds of wanted mail look like spam, and would never be learned.
-HAM_TO_DOUBT_HAM: Final = 300
-# Until the typical spam lesson scores this, spam that looks like ham is nothing unusual.
-SPAM_SCORE_TO_DOUBT_SPAM: Final = 0.4
-# People slip now and then. When more lessons than this disagree with the model, it is the model.
-FEW_SLIPS: Final = 15
-SLIP_SHARE: Final = 0.05
-
-# The visits that a change calls for: some to keep up with the counts, and more the further it
-# moves the weights.
-VISITS_PER_DOUBLING: Final = 1.2
-VISITS_PER_WEIGHT: Final = 15.0
-# A lesson this far from needing a weight is visited a quarter as often as one that has one.
-NEAR_MARGIN: Final = 0.2
-# Choosing whom to visit, and weighing the fields, each look at every lesson. So they are done once
-# for this many visits, or for this share of the lessons.
-_VISITS_PER_ROUND: Final = 32
-_VISITS_PER_CALIBRATION: Final = 100
-_SHARE_PER_ROUND: Final = 0.02
-# Visiting lessons together is several times faster, but each misses what the others change. That
-# does no harm while they are a small share of each label's lessons.
-_MOST_TOGETHER: Final = 16
-_SHARE_TOGETHER: Final = 0.06
 
 # Among categories, a field counts half once it has this many features that could tell them apart.
 TELLING_FEATURES: Final = 10
@@ -107,7 +80,7 @@ class Adaptive(CountModel):
             return
         self.roster.append(key, self.column(label), guess=False)
         self._waiting += (features,)
-        if len(self._waiting) >= self._most_together():
+        if len(self._waiting) >= rehearsal.group_size(self.lessons):
             self.take_in()
 
     def take_in(self) -> None:
@@ -133,12 +106,13 @@ class Adaptive(CountModel):
         super().release(key, features)
 
     def rehearse(self, recall: Recall, most: int) -> Iterator[None]:
-        per_round = max(_VISITS_PER_ROUND, int(_SHARE_PER_ROUND * len(self.roster)))
+        per_round = rehearsal.round_size(rehearsal.VISITS_PER_ROUND, len(self.roster))
+        corrected = -max(slips.SLIP_MARGINS), MARGIN
         while self.is_unsettled and most > 0:
             # A part of a group costs nearly as much as all of it, and later lessons use the rest.
-            together = self._most_together()
+            together = rehearsal.group_size(self.lessons)
             count = min(together * math.ceil(self._visits_owed / together), most, per_round)
-            due = self._most_due(count)
+            due = rehearsal.most_due(self.roster.rows, self.visits, count, corrected)
             for start in range(0, len(due), together):
                 indexes = due[start : start + together]
                 recalled = recall(self.roster.rows["key"][indexes].tolist())
@@ -149,22 +123,22 @@ class Adaptive(CountModel):
             self._visits_owed -= count
             most -= count
 
-    def _most_together(self) -> int:
-        fewest = min(filter(None, self.lessons), default=0)
-        return min(1 + int(_SHARE_TOGETHER * fewest), _MOST_TOGETHER)
+    def _calibrate_if_due(self) -> None:
+        if self.two_labels and self.visits >= self._next_calibration:
+            (self._field_weights, _), _, spam = self.calibration()
+            self._knows_spam = slips.knows_spam(spam)
+            wait = rehearsal.round_size(rehearsal.VISITS_PER_CALIBRATION, len(self.roster))
+            self._next_calibration = self.visits + wait
 
     def _visit(self, indexes: NDArray[np.intp], lessons: Sequence[Features]) -> Floats:
         """Score lessons as if unseen, and set their weights by that. Returns how far each moved."""
-        if self.two_labels and self.visits >= self._next_calibration:
-            (self._field_weights, _), _, spam = self.calibration()
-            self._knows_spam = len(spam) > 0 and spam[len(spam) // 2] >= SPAM_SCORE_TO_DOUBT_SPAM
-            wait = max(_VISITS_PER_CALIBRATION, int(_SHARE_PER_ROUND * len(self.roster)))
-            self._next_calibration = self.visits + wait
+        self._calibrate_if_due()
         features, rows = Features.join(lessons), self.roster.rows[indexes]
         sizes = (features.bounds[1:] - features.bounds[:-1]).reshape(len(rows), -1)
         steps = self.roster.steps[indexes].reshape(len(rows), -1, len(FIELDS))
         is_own = rows["column"][:, None] == np.arange(len(self.labels))
         counts = is_own & rows["counted"][:, None]
+        # Take what each lesson adds to the table out of what is read for it.
         added, places = _row_of_each_field(counts, steps), self.table.places(features.slots)
         held = self.table.take(places)
         held -= added.reshape(sizes.size, -1).T.repeat(sizes.ravel(), axis=1).T
@@ -179,10 +153,8 @@ class Adaptive(CountModel):
         counted = rows["margin"] >= 0
         for one in (~counted).nonzero()[0].tolist():
             counted[one] = not self._is_slip(indexes[one], rows["margin"][one], margins[one, 0])
-        errors = OWN_ERROR * np.maximum(MARGIN - margins, 0)
-        errors += (1 - OWN_ERROR) * np.maximum(MARGIN - overall, 0)
         scale = _step_per_weight(sizes)[:, None]
-        weights = np.minimum(RATE * errors, MAX_WEIGHT) * counted[:, None, None]
+        weights = _weights_for(margins, overall) * counted[:, None, None]
         wanted = (weights * (signs * scale)).astype(np.int32)
         moved = (np.abs(wanted - steps) / scale).max(axis=1)
 
@@ -208,37 +180,19 @@ class Adaptive(CountModel):
             return False
         rows = self.roster.rows
         key, column, *_ = rows[index].item()
-        backing = self.backing(key)
+        # Its words must be against it too, or a friend's new mail program would be enough.
         margin = max(margin, (by_field[TEXT] + by_field[OPENING]) / 2)
-        is_clear = margin < -SLIP_MARGINS[column] and min(self.lessons) >= LESSONS_TO_DOUBT
-        is_clear &= self._knows_spam if column else self.lessons[0] >= HAM_TO_DOUBT_HAM
-        if backing > 0 or not (is_clear or backing < 0):
+        if not slips.is_contradicted(
+            column, margin, self.backing(key), self.lessons, spam_is_known=self._knows_spam
+        ):
             return False
         is_aside = ~(rows["counted"] | rows["guess"]) & (rows["visited"] > 0)
         is_aside[index] = False
-        allowed = FEW_SLIPS + SLIP_SHARE * self.lessons[1 - column]
-        return bool(self.count_by_label(is_aside)[column] < allowed)
+        aside: int = self.count_by_label(is_aside)[column]
+        return aside < slips.most_slips(column, self.lessons)
 
     def _owe(self, column: int, weight: float) -> None:
-        # A lesson of a rare label moves the counts the most, and so every other lesson's score.
-        for_counts = VISITS_PER_DOUBLING * len(self.roster) / (self.lessons[column] + 1)
-        self._visits_owed += for_counts + VISITS_PER_WEIGHT * weight
-
-    def _most_due(self, count: int) -> NDArray[np.intp]:
-        """The lessons that have waited longest, for how likely a visit is to change them."""
-        rows = self.roster.rows
-        margins = rows["margin"]
-        slack = np.maximum(margins - MARGIN, -SLIP_MARGINS[0] - margins).clip(0, 1.5 * NEAR_MARGIN)
-        urgency = (self.visits + 1 - rows["visited"]) / (slack + NEAR_MARGIN) ** 2 * ~rows["guess"]
-        due = np.argpartition(-urgency, count)[:count] if count < len(rows) else urgency.argsort()
-        due = due[urgency[due] > 0]
-        # The labels take turns, or a run of one would tip the model for the next.
-        columns = rows["column"][due]
-        turns = np.empty(len(due))
-        for column in set(columns.tolist()):
-            (own,) = (columns == column).nonzero()
-            turns[own] = np.arange(1, len(own) + 1) / len(own)
-        return np.asarray(due[turns.argsort()])
+        self._visits_owed += rehearsal.visits_for(weight, self.lessons[column], len(self.roster))
 
     def _weigh(self, features: Features) -> Evidence:
         held = self.table.read(features.slots)
@@ -259,6 +213,13 @@ class Adaptive(CountModel):
 
     def _steps_per_lesson(self) -> int:
         return len(self._targets()) * len(FIELDS)
+
+
+def _weights_for(margins: Singles, overall: Floats) -> Floats:
+    """From how far each field, and the lesson as a whole, scores toward the lesson's label."""
+    errors = OWN_ERROR * np.maximum(MARGIN - margins, 0)
+    errors += (1 - OWN_ERROR) * np.maximum(MARGIN - overall, 0)
+    return np.asarray(np.minimum(RATE * errors, MAX_WEIGHT))
 
 
 def _row_of_each_field(counts: NDArray[np.generic], steps: Steps) -> Rows:

@@ -6,7 +6,7 @@ the same roster gives the same table in any process, and taking a lesson out lea
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,11 +16,10 @@ from mailfilter.bayes.calibration import Floats as Floats
 from mailfilter.bayes.features import Features
 from mailfilter.bayes.hashing import SLOT_BITS
 from mailfilter.bayes.roster import Fit, Roster, Steps
+from mailfilter.bayes.slips import Backing
 from mailfilter.bayes.table import Table
 from mailfilter.message.digest import Digest
 
-Backing = Literal[-1, 0, 1]
-"""1 if the user has repeated a lesson, and -1 if all else about its sender says otherwise."""
 Recall = Callable[[Sequence[int]], Sequence[Features | None]]
 """From lessons' keys to their features, or None for those that are lost."""
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from demo.mail import make
 from mailfilter import Filter
-from mailfilter.bayes import Adaptive, adaptive
+from mailfilter.bayes import Adaptive
 from mailfilter.config.settings import Settings
 from mailfilter.filter import Batch, Lesson, Source
 from mailfilter.filter.batch import batched
@@ -140,7 +140,7 @@ def test_more_disagreement_than_slips_can_explain_wins():
 @pytest.fixture
 def doubting(monkeypatch):
     """A filter with lessons enough to set either label aside."""
-    monkeypatch.setattr(adaptive, "HAM_TO_DOUBT_HAM", 40)
+    monkeypatch.setattr("mailfilter.bayes.slips.HAM_TO_DOUBT_HAM", 40)
     with Filter(Settings()) as filter_:
         teach_basics(filter_)
         yield filter_
@@ -207,7 +207,7 @@ def test_two_ham_lessons_from_one_sender_are_no_slips(doubting):
 
 
 def test_spam_that_looks_like_ham_is_learned_while_most_spam_does(monkeypatch):
-    monkeypatch.setattr(adaptive, "SPAM_SCORE_TO_DOUBT_SPAM", 2)
+    monkeypatch.setattr("mailfilter.bayes.slips.SPAM_SCORE_TO_DOUBT_SPAM", 2)
     with Filter(Settings()) as filter_:
         teach_basics(filter_)
         filter_.teach(make("ham", 100, From="new@first.example"), "spam")
