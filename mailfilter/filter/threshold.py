@@ -26,9 +26,9 @@ SHORTFALL: Final = 0.35
 HIGHEST_HAM: Final = 50
 HIGHEST_HAM_SHARE: Final = 0.008
 MOST_HAM_SHARE: Final = 0.22
-# With plenty of ham the rarest can be seen, as the mean of this share, which is at least so many.
-RAREST_HAM_SHARE: Final = 0.002
-RAREST_HAM: Final = 22
+# A few newsletters among thousands of letters hardly move that mean. So no more lessons may reach
+# the threshold than the risk allows, plus this many standard deviations for chance.
+BY_CHANCE: Final = 2
 # So few lessons leave out whole kinds of mail. This many add 1 to the threshold.
 TOO_FEW_HAM: Final = 21
 
@@ -36,8 +36,7 @@ TOO_FEW_HAM: Final = 21
 # the threshold rises by this much for each tenfold of ham that is lacking.
 FOR_LACKING_HAM: Final = 0.45
 # It also rises toward the lowest spam, since that costs little. These few are passed over.
-ODD_SPAM: Final = 2
-ODD_SPAM_SHARE: Final = 0.01
+ODD_SPAM: Final = 4
 TOWARD_LOWEST_SPAM: Final = 0.9
 # With this many spam lessons it goes half as far.
 HALF_KNOWN_SPAM: Final = 100
@@ -63,7 +62,9 @@ def thresholds(held: Mapping[str, int], lessons: Calibration, guarded: int) -> T
     _, ham, spam = lessons
     typical_ham = float(ham[len(ham) // 2])
     gap = float(spam[len(spam) // 2]) - typical_ham
-    usual = max(_rarest_ham(ham, typical_ham, gap), typical_ham + UNSEEN_KINDS * gap, LOWEST)
+    believable = max(typical_ham + BELIEVABLE_HAM * gap, 0)
+    rarest = max(_estimated_rarest(ham, believable, gap), _seen_rarest(ham, held["ham"] - len(ham)))
+    usual = max(min(rarest, believable), typical_ham + UNSEEN_KINDS * gap, LOWEST)
     unsure = min(usual - UNSURE_BAND, max(typical_ham + gap / 2, -UNSURE_BAND))
     usual += min((TOO_FEW_HAM / len(ham)) ** 3, 1)
 
@@ -79,20 +80,24 @@ def heeds_guarded(held: Mapping[str, int]) -> bool:
     return held["ham"] < ENOUGH_HAM
 
 
-def _rarest_ham(ham: Floats, typical: float, gap: float) -> float:
+def _estimated_rarest(ham: Floats, believable: float, gap: float) -> float:
     """The score that about one wanted message in 1,000 reaches."""
-    believable = max(typical + BELIEVABLE_HAM * gap, 0)
     believed = ham[: ham.searchsorted(believable) or 1]
     highest = min(HIGHEST_HAM + HIGHEST_HAM_SHARE * len(ham), 1 + MOST_HAM_SHARE * len(ham))
     shortfall = SHORTFALL * gap * min(ENOUGH_HAM / len(ham), 1)
-    estimated = believed[-int(highest) :].mean() + shortfall
-    seen = believed[-max(RAREST_HAM, int(RAREST_HAM_SHARE * len(ham))) :].mean()
-    return float(min(max(estimated, seen), believable))
+    return float(believed[-int(highest) :].mean()) + shortfall
+
+
+def _seen_rarest(ham: Floats, set_aside: int) -> float:
+    """The same, by counting. Each lesson that is set aside suggests one slip among the rest."""
+    expected = max(len(ham) / ENOUGH_HAM, 1)
+    passed_over = int(expected + BY_CHANCE * math.sqrt(expected)) + set_aside
+    return float(ham[-passed_over - 1 :][0])
 
 
 def _for_unseen_ham(usual: float, ham: int, spam: Floats) -> float:
     """How far to raise the threshold, for kinds of wanted mail that no lesson has shown yet."""
-    lowest = float(spam[min(ODD_SPAM + int(ODD_SPAM_SHARE * len(spam)), len(spam) - 1)])
+    lowest = float(spam[min(ODD_SPAM, len(spam) - 1)])
     cheap = TOWARD_LOWEST_SPAM * (lowest - usual) * len(spam) / (len(spam) + HALF_KNOWN_SPAM)
     needed = FOR_LACKING_HAM * math.log10(ENOUGH_HAM / ham)
     return max(min(max(cheap, needed), MOST_CAREFUL - usual), 0)

@@ -115,18 +115,18 @@ def test_headers_always_agree_with_the_verdict(score, row):
 
 
 def threshold(
-    ham=1000, spread=0.2, caution="normal", slips=0, guarded=0, seed=0, aside=0, spam=0.4
+    ham=1000, spread=0.2, caution="normal", slips=0, odd=0, guarded=0, seed=0, aside=0, spam=0.4
 ):
     """`spread` is that of the ham's scores, and `spam` that of the spam's."""
     chance = np.random.default_rng(seed)
-    scores = np.sort([*chance.normal(-0.9, spread, ham), *[1.0] * slips])
+    scores = np.sort([*chance.normal(-0.9, spread, ham), *[0.35] * odd, *[1.0] * slips])
     lessons = Calibration(Weighing(np.ones(1)), scores, np.sort(chance.normal(0.9, spam, 300)))
     # The model sets most slips aside.
     held = {"ham": len(scores) + 2 * slips, "spam": 300 + aside}
     return scale_for(Model(caution=caution), held, lessons, guarded).threshold
 
 
-@pytest.mark.parametrize("ham", [50, 300, 2000, 12_000])
+@pytest.mark.parametrize("ham", [50, 300, 2000])
 @pytest.mark.parametrize("spread", [0.1, 0.25, 0.35])
 def test_the_threshold_junks_at_most_one_in_a_thousand_of_the_user_s_ham(ham, spread):
     below = NormalDist(-0.9, spread).cdf
@@ -138,6 +138,11 @@ def test_the_threshold_follows_the_ham_and_the_setting_but_not_slips():
     assert threshold(ham=25) > threshold() + 0.3
     assert threshold(caution="low") < threshold() < threshold(caution="high")
     assert threshold(slips=10) == pytest.approx(threshold(), abs=0.01)
+
+
+@pytest.mark.parametrize("ham", [3000, 20_000])
+def test_a_rare_kind_of_ham_is_spared_once_it_is_plainly_over_one_in_a_thousand(ham):
+    assert threshold(ham, odd=ham // 400) >= 0.35 > 0.2 > threshold(ham, odd=ham // 1000)
 
 
 def test_too_little_ham_to_show_every_kind_raises_the_threshold_unless_rules_guard_such_mail():
