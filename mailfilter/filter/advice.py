@@ -17,8 +17,8 @@ MOST_ADVISERS: Final = 10
 QUORUM: Final = 2
 # The strength that an adviser's opinion needs, with none of the user's ham to try it on and with
 # plenty. With this many ham lessons it is halfway.
-UNTRIED_BAR: Final = 0.6
-LOWEST_BAR: Final = 0.1
+UNTRIED_BAR: Final = 0.5
+LOWEST_BAR: Final = 0.15
 HALF_TRIED: Final = 10
 # And it needs this much more than the adviser gives to any of the user's newest ham.
 ABOVE_OWN_HAM: Final = 0.15
