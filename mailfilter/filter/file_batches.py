@@ -1,41 +1,30 @@
-"""Files to batches, or to what is made of each batch, in order and on every core."""
+"""Read files into batches of messages, in order and on every core."""
 
 import heapq
 import os
-import signal
-import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from typing import Any, Final, Generic, NamedTuple, TypeVar
-
-import numpy as np
+from typing import Final, Generic, NamedTuple, TypeVar
 
 from mailfilter.config.settings import Kind
 from mailfilter.filter.batch import BATCH_SIZE, Batch, batched
+from mailfilter.filter.parallel import in_parallel
 from mailfilter.message.files import STANDARD_INPUT, File, Mail, Skipped, read_file
 from mailfilter.message.parse import parse_unidentified
 from mailfilter.message.seal import NEVER_LEARNED
 from mailfilter.message.wrappers import taught_by_each
 
-Job = TypeVar("Job")
 Parsed = TypeVar("Parsed")
 Result = TypeVar("Result")
 
-# One process does the teaching, and cannot keep up with more readers than this.
-MAX_WORKERS: Final = 4
 _JOB_MESSAGES: Final = 3 * BATCH_SIZE
 _JOB_BYTES: Final = 4 << 20
-# Of large mail a job has fewer batches, or else one worker would be left with the last for long.
+# A job of large mail has fewer batches, or the others would wait long for the last worker.
 _ENOUGH_FOR_A_JOB: Final = 1 << 19
 # A larger file may be a whole mailbox, whose messages are worth sharing out.
 _SMALL_FILE_BYTES: Final = 1 << 20
-_JOBS_WORTH_WORKERS: Final = 4
-_KEPT_FREE_BYTES: Final = 16 << 20
-
-_worker: Final = threading.local()
 
 Tagged = tuple[str, File | Mail | Skipped]
 Sized = tuple[Tagged, int]
@@ -62,7 +51,7 @@ def read_batches(
     by_tag = [[one for one in items if one[0] == tag] for tag in dict.fromkeys(t for t, _ in items)]
     shares = heapq.merge(*map(_by_share_read, by_tag), key=lambda pair: pair[0])
     work = partial(_portions, taught_by_each, lambda digests, _: Batch.to_teach(digests, kind))
-    return chain.from_iterable(_in_parallel(work, _jobs(item for _, item in shares)))
+    return chain.from_iterable(in_parallel(work, _jobs(item for _, item in shares)))
 
 
 def use_batches(
@@ -78,7 +67,7 @@ def use_batches(
         lambda parsed, names: use(Batch.unidentified(parsed, kind), names),
     )
     jobs = _jobs(item for _, item in _by_share_read(items))
-    return chain.from_iterable(_in_parallel(work, jobs, before_fork))
+    return chain.from_iterable(in_parallel(work, jobs, before_fork))
 
 
 def _size(item: File | Mail | Skipped) -> int:
@@ -150,55 +139,3 @@ def _portions(
         parsed, names, tags = zip(*batch, strict=True)
         portions.append(Portion(use(parsed, names), names, tags, ()))
     return [Portion(None, (), (), skipped), *portions] if skipped else portions
-
-
-def _in_parallel(
-    work: Callable[[Job], Result],
-    jobs: Iterator[Job],
-    before_fork: Callable[[], object] = lambda: None,
-) -> Iterator[Result]:
-    # Freeing one large block makes glibc keep freed memory, instead of handing each batch's
-    # arrays back to the kernel and faulting them in again. That saves 15% of the processor
-    # time of classifying 6,000 messages.
-    np.empty(_KEPT_FREE_BYTES, np.uint8)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-    first = list(islice(jobs, _JOBS_WORTH_WORKERS))
-    if cores == 1 or len(first) < _JOBS_WORTH_WORKERS:
-        yield from map(work, chain(first, jobs))
-        return
-
-    import multiprocessing
-    from concurrent.futures import Future, ProcessPoolExecutor
-
-    before_fork()
-    workers = min(cores, MAX_WORKERS)
-    # Forking spares each worker the imports, and hands it `work` and the models unpickled.
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (work,))
-    pending: deque[Future[Result]] = deque()
-    try:
-        for job in chain(first, jobs):
-            pending.append(pool.submit(_do_job, job))
-            if len(pending) > 3 * workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _start_worker(work: Callable[[Any], Any]) -> None:
-    """Leave Ctrl-C to the parent, and never outlive it."""
-    import multiprocessing
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-    _worker.work = work
-
-
-def _do_job(job: object) -> Any:
-    return _worker.work(job)
