@@ -90,7 +90,7 @@ class AccountStore:
         senders.note_sent(self._db, self._user, digests)
 
     def record_moves(self, moves: Mapping[str, tuple[str, str]]) -> None:
-        """By identity, the label that a move stands for, and its target."""
+        """`moves` has, by identity, the label that a move stands for and its target folder."""
         held = self.message_ids(moves)
         events = [
             Event(self.clock(), self._user, "move", held[identity], label, None, self._via, target)
@@ -113,7 +113,7 @@ class AccountStore:
         }
 
     def verdicts_at_delivery(self, identities: Collection[str]) -> dict[str, str]:
-        """By identity, where the proxy, the milter, the spamd port or `pipe` gave the last."""
+        """By identity, each last verdict that came from a delivery front end or `pipe`."""
         self._recorder.flush()
         return history.verdicts_at_delivery(self._db, self._user, identities)
 

@@ -131,7 +131,7 @@ class Filter:
         return self.users.of_recipient(recipient)
 
     def enrol(self, recipient: str) -> None:
-        """Mail has been passed on to them, so [server] is to look at their mailbox. Never waits."""
+        """Have [server] look at the mailbox of a recipient who has just got mail. Never waits."""
         if self.settings.server:
             self.deliveries.add(recipient)
 

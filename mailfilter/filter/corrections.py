@@ -12,7 +12,7 @@ from mailfilter.store import history, ledger, mentions, messages, replaced
 from mailfilter.store.history import UNDO, Entry, Search
 from mailfilter.store.ledger import Row, Selection, Source, Task
 
-# Seeds stand for what the user did before we came, and an account gives them only once.
+# Seeds are never taken back: they show what the user did before we came, and are read only once.
 _NOT_SEEDS: Final = frozenset(Source) - {Source.SEED}
 
 
@@ -56,7 +56,7 @@ class Corrections:
         return [row for task in Task for row in self._select(user, task, wanted)]
 
     def latest_lessons(self, named: Collection[int]) -> list[Span]:
-        """Each message's last, even if it was taken back, so that asking twice undoes only one."""
+        """Each message's last lesson, even one taken back, so that asking twice undoes only one."""
         entries = history.entries(self._db, Search(event="lesson", messages=named))
         latest = {entry.message: entry for entry in entries if entry.via != UNDO}
         return list(map(Span.of, latest.values()))

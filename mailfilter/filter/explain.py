@@ -91,7 +91,7 @@ def _marking(model: CountModel, column: int, digests: Sequence[Digest], most: in
     own, others = counts[:, column], counts.sum(axis=1) - counts[:, column]
     own_rate = (own + 0.5) / (model.lessons[column] + 1)
     other_rate = (others + 0.5) / (sum(model.lessons) - model.lessons[column] + 1)
-    # One-sided first, and among those the common. The square root keeps "the" from winning.
+    # Words that lean one way rank first, then common ones. The root keeps "the" from winning.
     lean = np.log(own_rate / other_rate)
     strength = np.sqrt(own_rate) * lean * np.abs(lean)
     ranked = (

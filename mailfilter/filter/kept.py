@@ -22,11 +22,11 @@ KEPT_SPAM: Final = Lesson("spam", Source.KEPT)
 
 class Fate(Enum):
     LEFT_IN_JUNK = auto()
-    """By our verdict, and stayed unread or was deleted unread."""
+    """We moved it there, and it stayed unread or was deleted unread."""
     FILED_IN_JUNK = auto()
-    """The same, but by the server."""
+    """The same, but the server put it there."""
     READ = auto()
-    """And left in an ordinary folder for the settling time."""
+    """Read, and left in an ordinary folder for the settling time."""
     ENDORSED = auto()
     """Answered, flagged, or read and archived."""
     TIDIED = auto()
@@ -37,7 +37,7 @@ class Past(NamedTuple):
     """What the store knows that bears on an inferred lesson."""
 
     verdict: str | None = None
-    """The last that a ready model gave it."""
+    """The last verdict that a ready model gave it."""
     points: float | None = None
     protected: bool = False
     verdict_now: str | None = None

@@ -7,8 +7,7 @@ from mailfilter.bayes.features import OPENING, TEXT, field_features
 from mailfilter.filter.rules import Facts
 from mailfilter.filter.scale import Scale
 from mailfilter.message.digest import Digest
-from mailfilter.message.domains import organisation
-from mailfilter.message.names import name_fit
+from mailfilter.message.traits import traits_of
 from mailfilter.store.ledger import Example
 from mailfilter.store.senders import SEVERAL_HAM_LESSONS, parents_of
 
@@ -35,32 +34,32 @@ class Examples:
         """Those whose label would change this message's verdict, if it were their copy."""
         digest, standing = facts.digest, facts.standing
         own_domain = self._by_domain.get(digest.sender_domain, [])
-        # The model carries other lessons across domains, but has learned nothing from these.
+        # From other domains only lessons that are set aside matter. The model knows the rest.
         elsewhere = [] if facts.is_from_known_organisation else self._set_aside
         if not (own_domain or elsewhere):
             return []
         is_doubtful = not scale.ready or score >= scale.even
         is_spam = scale.ready and score >= scale.threshold
 
-        def would_tell(one: Example) -> bool:
-            # A lesson of the other label about the sender since then suggests a slip.
+        def would_change_verdict(one: Example) -> bool:
+            # If the sender has had the other label since then, this lesson was probably a slip.
             if one.label == "ham":
                 return is_doubtful and one.time > standing.junked_at
-            # The real mail is no copy of its forgery.
+            # Authenticated mail is not junked for resembling a forgery of it.
             is_more_genuine = facts.authentication == "pass" != one.authentication
             return not (is_spam or is_more_genuine) and one.time > standing.ham_at
 
         found = [
             one
-            for one in filter(would_tell, own_domain)
+            for one in filter(would_change_verdict, own_domain)
             if is_doubtful or subjects_match(digest.subject, one.subject)
         ]
         found += [
             one
-            for one in filter(would_tell, elsewhere)
+            for one in filter(would_change_verdict, elsewhere)
             if subjects_match(digest.subject, one.subject)
             and one not in own_domain
-            and not (one.label == "spam" and (standing.ham or _may_be_the_firm(digest)))
+            and not (one.label == "spam" and (standing.ham or _may_be_the_firm(facts)))
         ]
         return found[:MAX_COMPARISONS]
 
@@ -95,9 +94,9 @@ def subjects_match(one: str, other: str) -> bool:
     return _overlap(set(one.lower().split()), set(other.lower().split())) >= 1 / 3
 
 
-def _may_be_the_firm(digest: Digest) -> bool:
-    """Whose mail the junked message imitated."""
-    return name_fit(digest.sender_name, organisation(digest.sender_domain)) == "fits"
+def _may_be_the_firm(facts: Facts) -> bool:
+    """A message whose name fits its domain may be the real mail that the junked one imitated."""
+    return traits_of(facts.digest, facts.findings).name == "fits"
 
 
 def _overlap(some: Set[object], others: Set[object]) -> float:

@@ -63,13 +63,13 @@ def decide(score: float, scale: Scale, facts: Facts) -> Judgement:
 
 
 def may_yield_to_own_label(judged: Judgement, facts: Facts) -> bool:
-    """Whether `judged` could be another, were this very message among its sender's lessons."""
+    """Whether the verdict could change if one of the sender's lessons is this very message."""
     standing = facts.standing
     if judged.rule or judged.verdict == "unsure":
         opposed = standing.ham + standing.spam
     else:
         opposed = standing.ham if judged.verdict == "spam" else standing.spam
-    # Lessons without a sender are not summed up.
+    # Lessons without a sender are in no standing, so any of them could be this message.
     return bool(opposed) or not facts.digest.sender
 
 

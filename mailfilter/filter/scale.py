@@ -57,7 +57,7 @@ class Rate(NamedTuple):
 
     @classmethod
     def of(cls, mistakes: int, messages: int) -> "Rate":
-        """By Wilson's interval, which is honest about no mistakes among a few."""
+        """By Wilson's interval, which stays wide when a few messages show no mistake."""
         square = _CONFIDENCE**2
         variance = mistakes * (messages - mistakes) / max(messages, 1)
         centre, half = mistakes + square / 2, _CONFIDENCE * math.sqrt(variance + square / 4)

@@ -46,7 +46,7 @@ def guessed_lessons(
         documents += [features.segment(index) for index in range(features.messages)]
     beliefs = guess_labels(documents, [labels.index(label) for label, _ in known], len(labels))
 
-    # The model reads mail in another way than those rounds, so its agreement is a second opinion.
+    # The model reads mail in another way than `guess_labels`, so it gives a second opinion.
     with learner.model() as model:
         opinions = [
             model.labels[best]

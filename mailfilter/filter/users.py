@@ -40,7 +40,7 @@ class Users:
         return DEFAULT_USER
 
     def names(self) -> list[str]:
-        """Not recipients who have only had mail judged, since those may be made up."""
+        """Leaving out recipients who have only had mail judged, since those may be made up."""
         configured = (account.user for account in self._settings.account)
         return sorted({*configured, *users.with_records(self._db)})
 
@@ -81,7 +81,7 @@ class Users:
             users.enrol(self._db, address, user, mailbox_id)
 
     def account_store(self, account: Account) -> AccountStore:
-        # A store in memory is a rehearsal's, and has no users.
+        # A store in memory is only for trying things out, and has no enrolled users.
         is_configured = any(account.name == other.name for other in self._settings.account)
         may_be_removed = account.master_user and self._db.folder and not is_configured
         kind = _EnrolledStore if may_be_removed else AccountStore

@@ -46,9 +46,9 @@ def restore(source: Path, folder: Path) -> Path | None:
             stream.flush()
             with closing(sqlite3.connect(private_files.draft_of(path))) as copy:
                 copy.execute("PRAGMA journal_mode = WAL")
-                # What the watcher remembered is out of date, and replaying it could take the
-                # daemon's later moves for the user's. Failing a later memory, its folders count
-                # as renumbered: their mail is recognised again, and what came since is judged.
+                # The backup's record of the mailboxes is out of date, and could make the daemon's
+                # later moves look like the user's. If the present store has no better one, the
+                # folders count as renumbered: old mail is recognised again, and new mail is judged.
                 if not _carry_over_watcher(path, copy):
                     with copy:
                         copy.execute("UPDATE folders SET validity = -1")

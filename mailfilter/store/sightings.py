@@ -19,8 +19,9 @@ KEPT_SECONDS: Final = 730 * DAY
 
 class State(IntEnum):
     DONE = 0
-    """It counts for its sender, but will give no lesson, or no other."""
+    """It counts for its sender, but will give no further lesson."""
     SETTLING = 1
+    """It is new, and the user may yet junk it."""
     WAITING = 2
     """For its sender to become regular."""
 
