@@ -34,7 +34,7 @@ NEARLY_ALL: Final = 0.75
 
 
 class Vote(NamedTuple):
-    """Of an adviser whose model calls a message spam."""
+    """An opinion that counts."""
 
     is_trusted: bool
     has_junked_sender: bool = False
@@ -48,6 +48,14 @@ class Trial(NamedTuple):
 
     top_strength: float = -math.inf
     share_junked: float = 0
+
+
+class Opinion(NamedTuple):
+    """Of an adviser whose model calls a message spam, before it is known whether that counts."""
+
+    strength: float
+    is_trusted: bool
+    knows_firms: bool
 
 
 def is_shared(settings: Settings) -> bool:
@@ -85,21 +93,26 @@ def strengths(model: CountModel, features: Features, scores: Floats) -> Floats:
     return np.asarray(scores * shares.reshape(-1, features.segments).mean(axis=1))
 
 
-def least_strength(own_ham: int, settings: Settings, share: float = 1) -> float:
-    untried = HALF_TRIED / (HALF_TRIED + own_ham)
-    bar = LOWEST_BAR + (UNTRIED_BAR - LOWEST_BAR) * untried
-    # A strength is about half of its score.
-    return share * bar + CAUTION[settings.model.caution] / 2
-
-
-def passes(strength: float, trial: Trial, *, is_trusted: bool, share: float = 1) -> bool:
+def vote(opinion: Opinion, trial: Trial, own_ham: int, settings: Settings) -> Vote | None:
+    """None if the opinion is too weak to count."""
+    strength, is_trusted, knows_firms = opinion
     if trial.share_junked > MOST_HAM_JUNKED and strength < UNTRIED_BAR and not is_trusted:
-        return False
-    return strength >= trial.top_strength + share * ABOVE_OWN_HAM
+        return None
+    bar = LOWEST_BAR + (UNTRIED_BAR - LOWEST_BAR) * (HALF_TRIED / (HALF_TRIED + own_ham))
+    # A strength is about half of its score.
+    caution = CAUTION[settings.model.caution] / 2
+
+    def clears(share: float) -> bool:
+        is_above_ham = strength >= trial.top_strength + share * ABOVE_OWN_HAM
+        return is_above_ham and (is_trusted or strength >= share * bar + caution)
+
+    if not clears(SHARE_WITH_FIRMS_MAIL if knows_firms else 1):
+        return None
+    return Vote(is_trusted, is_strong=clears(1), knows_firms=knows_firms)
 
 
 def counted(votes: Sequence[Vote], knowing_firms: int) -> Sequence[Vote]:
-    """One adviser's weak mistake, and one careless adviser, must not make a quorum."""
+    """Weak votes count only if nearly all the advisers who know firms' mail have voted."""
     agree = sum(vote.knows_firms for vote in votes) >= NEARLY_ALL * knowing_firms
     return [vote for vote in votes if vote.is_strong or agree]
 

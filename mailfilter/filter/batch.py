@@ -10,6 +10,7 @@ from mailfilter.bayes.model import CountModel
 from mailfilter.config.settings import Kind
 from mailfilter.message.digest import Digest
 from mailfilter.message.parse import Identify
+from mailfilter.store.messages import Origin
 
 Item = TypeVar("Item")
 
@@ -26,7 +27,8 @@ class Batch(NamedTuple):
     digests: Sequence[Digest]
     features: Features
     packed: Sequence[bytes] = ()
-    """The digests as they are stored, if that work has been done ahead."""
+    origins: Sequence[Origin] = ()
+    """These two are what a lesson stores of each message, if that work has been done ahead."""
     identifiers: Sequence[Identify] = ()
     """If there are any, the digests have no identities yet, and the batch can only be judged."""
 
@@ -36,7 +38,8 @@ class Batch(NamedTuple):
 
     @classmethod
     def to_teach(cls, digests: Sequence[Digest], kind: Kind) -> "Batch":
-        return cls.of(digests, kind)._replace(packed=[digest.pack() for digest in digests])
+        packed, origins = [digest.pack() for digest in digests], list(map(Origin.of, digests))
+        return cls.of(digests, kind)._replace(packed=packed, origins=origins)
 
     @classmethod
     def unidentified(cls, parsed: Sequence[tuple[Digest, Identify]], kind: Kind) -> "Batch":
@@ -50,7 +53,9 @@ class Batch(NamedTuple):
 
     def message(self, index: int) -> "Batch":
         one, features = slice(index, index + 1), self.features.message(index)
-        return Batch(self.digests[one], features, self.packed[one], self.identifiers[one])
+        return Batch(
+            self.digests[one], features, self.packed[one], self.origins[one], self.identifiers[one]
+        )
 
 
 def batched(items: Sequence[Item], size: int = BATCH_SIZE) -> Iterator[Sequence[Item]]:

@@ -38,6 +38,13 @@ class KnownSenders:
     def has(self, owner: str) -> bool:
         return owner in self._organisations
 
+    def has_all(self, senders: Iterable[tuple[str, str, bool]]) -> bool:
+        return all(
+            owner in (self._firms_domains if fits else self._organisations)
+            and (skeleton(label_of(owner)), skeleton(name)) in self._names
+            for owner, name, fits in senders
+        )
+
     def vouches_for(self, domain: str) -> bool:
         return self.has(organisation(domain)) and not is_open_to_all(domain)
 
@@ -56,7 +63,7 @@ class KnownSenders:
             for label in ([] if is_itself else self._labels.imitated_by(digest.sender_domain))
             if label in self._firms or (name and (label, name) in self._names)
         ]
-        # Nor is Chase Miller of Chase, if he has nowhere to send the reader.
+        # Nor does Chase Miller imitate Chase, unless his message has links to click.
         if not (digest.links or imitated):
             named = [label for label in named if name == label or (label, name) in self._names]
         reasons = [

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from mailfilter.config.settings import Settings
-from mailfilter.filter import rules
+from mailfilter.filter import readings, rules
+from mailfilter.filter.acquaintance import believed_servers, known_senders
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.categories import Choice, choose
 from mailfilter.filter.judgement import Judgement
@@ -24,7 +25,7 @@ from mailfilter.store.senders import Standing
 
 def judge(models: Models, batch: Batch, user: str, *, hurried: bool = False) -> list[Judgement]:
     learner = models.of(user, hurried=hurried)
-    scale, examples = learner.scale(), learner.examples()
+    scale, examples = readings.scale(learner), readings.examples(learner)
     with learner.model() as model:
         scores = [spam - ham for ham, spam in model.scores(batch.features).tolist()]
     judgements, gathered = [], []
@@ -76,10 +77,10 @@ def facts_of(models: Models, digests: Sequence[Digest], user: str) -> list[Facts
 
 
 def _facts_of(models: Models, digests: Sequence[Digest], learner: Learner) -> list[Facts]:
-    user, head = learner.user, learner.head
+    user = learner.user
     lists = with_stored(models.db, user, sender_lists(models.settings, user), digests)
     standings = senders.standings(models.db, user, digests)
-    servers, known = models.acquaintance.servers(user, head), models.acquaintance.known(user, head)
+    servers, known = believed_servers(models.settings, learner), known_senders(learner)
     return [
         Facts(
             digest,
@@ -106,7 +107,7 @@ def sender_lists(settings: Settings, user: str) -> SenderLists:
 def _with_own_labels(
     db: Database, user: str, batch: Batch, judgements: Sequence[Judgement], facts: Sequence[Facts]
 ) -> Iterable[tuple[int, Standing]]:
-    """The whole standing of each unidentified message whose verdict may depend on that."""
+    """Identify the messages that the user may have given another label, and look that up."""
     digests = {
         index: batch.digests[index]._replace(identity=identify())
         for index, identify in enumerate(batch.identifiers)

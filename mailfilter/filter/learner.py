@@ -12,7 +12,7 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
@@ -23,11 +23,9 @@ from mailfilter.bayes.roster import Fit
 from mailfilter.config.settings import Model
 from mailfilter.errors import StoreError
 from mailfilter.filter.batch import batched
+from mailfilter.filter.fair_lock import FairLock
 from mailfilter.filter.loader import BULK_VISITS_PER_LESSON, Loaded, Loader
-from mailfilter.filter.near_copies import Examples
-from mailfilter.filter.scale import Scale, scale_for
-from mailfilter.filter.threshold import heeds_guarded
-from mailfilter.store import ledger, senders, snapshot
+from mailfilter.store import ledger, snapshot
 from mailfilter.store.database import Database
 from mailfilter.store.ledger import Head, Row, Source, Task
 
@@ -42,43 +40,32 @@ QUICK_CHANGES: Final = 20
 VISITS_PER_STEP: Final = 300
 SETTLING_STEPS_PER_TRANSACTION: Final = 4
 BULK_LESSONS_PER_REHEARSAL: Final = 64
-LATELY_JUNKED: Final = 50
-LATELY_SET_ASIDE: Final = 200
 
 log: Final = logging.getLogger(__name__)
 
 
-class FairLock:
-    """A thread that takes a plain lock again and again can starve one that is waiting for it."""
-
-    def __init__(self) -> None:
-        self._queue, self._lock = threading.Lock(), threading.Lock()
-
-    def __enter__(self) -> None:
-        with self._queue:
-            self._lock.acquire()
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.release()
+def lessons_by_label(model: CountModel) -> dict[str, int]:
+    """Leaving out guesses, which must not make a model look ready."""
+    return dict(zip(model.labels, model.count_by_label(~model.roster.rows["guess"]), strict=True))
 
 
 class Learner:
     def __init__(self, db: Database, user: str, task: Task, settings: Model) -> None:
-        self._db, self.user, self.task, self._settings = db, user, task, settings
+        self.db, self.user, self.task, self.settings = db, user, task, settings
         self._loader = Loader(db, task, settings.kind)
         self.head: Head | None = None
+        self.readings: dict[object, Any] = {}
+        """The cache of readings.py. It is replaced, never emptied, when lessons may have gone."""
         self._model = self._loader.empty_model()
         # Held by whoever changes the model, until their transaction ends. Take it after the store.
         self._changing = threading.RLock()
+        # Held for each reading of the model, and for each step of a change.
         self._stepping = FairLock()
         self._saved_visits = 0
         self._bulk_lessons = itertools.count(1)
-        self._scale: Scale | None = None
         self._held: dict[str, int] | None = None
-        self._guarded: tuple[Head | None, int] | None = None
-        self._examples: tuple[Head, Examples] | None = None
+        # A lesson whose excerpt is damaged was removed, and its features could not be subtracted.
         self._has_remains = False
-        """Of a lesson that was removed without its features."""
         self._snapshot_is_void = False
 
     @property
@@ -88,13 +75,16 @@ class Learner:
 
     @property
     def is_settled(self) -> bool:
-        """If not, unloading it would lose work."""
+        """Whether all its rehearsal is done and stored. If not, unloading it would lose work."""
         return not (self._model.revised or self._model.is_unsettled)
+
+    def stored_head(self) -> Head | None:
+        return ledger.read_head(self.db, self.user, self.task)
 
     def is_at_hand(self) -> bool:
         """Whether a hurried `refresh` has no model to load."""
-        head, mine = ledger.read_head(self._db, self.user, self.task), self.head
-        if head is None or mine is None or mine[:2] != head[:2]:
+        head, mine = self.stored_head(), self.head
+        if head is None or mine is None or mine.epoch != head.epoch:
             return head is None
         return head.position - mine.position <= QUICK_CHANGES
 
@@ -106,13 +96,13 @@ class Learner:
 
     def refresh(self, *, hurried: bool = False) -> None:
         """If `hurried`, the model in memory will do while catching up would take long."""
-        if self._is_at(ledger.read_head(self._db, self.user, self.task)):
+        if self._is_at(self.stored_head()):
             return
-        with self._db.reading():
+        with self.db.reading():
             if not self._changing.acquire(blocking=not (hurried and self.head)):
                 return
             try:
-                head = ledger.read_head(self._db, self.user, self.task)
+                head = self.stored_head()
                 if head is None:
                     self._drop()
                 elif not self._is_at(head):
@@ -121,51 +111,13 @@ class Learner:
                 self._changing.release()
 
     def held(self) -> dict[str, int]:
-        """Lessons by label, leaving out guesses, which must not make a model look ready."""
+        """Its lessons by label."""
         with self.model() as model:
-            return dict(self._counted(model))
-
-    def scale(self) -> Scale:
-        if scale := self._scale:
-            return scale
-        with self._db.reading():
-            head = ledger.read_head(self._db, self.user, self.task)
-            guarded = self.guarded() if heeds_guarded(self.held()) else 0
-        with self.model() as model:
-            scale = scale_for(self._settings, self._counted(model), model.calibration(), guarded)
-            # As in `examples`, what was read may be from before a change that the model has.
-            if head == self.head:
-                self._scale = scale
-        return scale
-
-    def guarded(self) -> int:
-        """The ham lessons from senders whom the rules protect whatever the score."""
-        if (guarded := self._guarded) is None or guarded[0] != self.head:
-            with self._db.reading():
-                head = ledger.read_head(self._db, self.user, self.task)
-                self._guarded = guarded = head, senders.guarded_ham(self._db, self.user)
-        return guarded[1]
-
-    def examples(self) -> Examples:
-        """The user's lessons that the model may not have taken in enough."""
-        kept = self._examples
-        if kept and kept[0] == self.head:
-            return kept[1]
-        with self.model() as model:
-            mine, rows = self.head, model.roster.rows
-            aside = rows["key"][~rows["counted"]][-LATELY_SET_ASIDE:].tolist()
-        with self._db.reading():
-            head = ledger.read_head(self._db, self.user, self.task)
-            examples = Examples(
-                ledger.examples(self._db, head.id, LATELY_JUNKED, aside) if head else ()
-            )
-        # Until another thread's change is committed, the model is ahead of what was read.
-        if head and head == mine:
-            self._examples = head, examples
-        return examples
+            self._held = self._held or lessons_by_label(model)
+            return dict(self._held)
 
     def weight(self, row: Row) -> int:
-        """How much correcting a lesson does."""
+        """The total size of the weights by which this lesson corrects the counts."""
         with self.model() as model:
             index = model.roster.find(row.position)
             return 0 if index is None else int(np.abs(model.roster.steps[index]).sum())
@@ -173,26 +125,16 @@ class Learner:
     @contextmanager
     def changing(self) -> Iterator[Head]:
         """Around `add` and `remove`, inside a transaction. It makes the ledger if there is none."""
-        self._db.until_commit(self._dropped_on_rollback())
+        self.db.until_commit(self._dropped_on_rollback())
         self.refresh()
         if self.head is None:
-            ledger.create_head(self._db, self.user, self.task, self._model.labels)
+            ledger.create_head(self.db, self.user, self.task, self._model.labels)
             self.refresh()
         assert self.head is not None
         yield self.head
-        with self._stepping:
-            self._model.take_in()
-        roster, keys = self._model.roster, sorted(self._model.revised)
-        indexes = [index for key in keys if (index := roster.find(key)) is not None]
-        changed = roster.rows["changed"][indexes] > self._saved_visits
-        head = self._advance(int(changed.sum()) or min(len(keys), 1))
-        fits = zip(keys, map(roster.fit, indexes), strict=True)
-        ledger.save_fits(self._db, head, self._loader.recipe, fits)
-        self.head = head._replace(labels=json.dumps(self._model.labels))
-        ledger.write_head(self._db, self.head)
-        self._model.revised.clear()
-        model = self._loader.from_nothing(self.head) if self._has_remains else self._model
-        self._adopt(model, self.head)
+        self._store_fits()
+        if self._has_remains:
+            self._adopt(self._loader.from_nothing(self.head), self.head)
 
     def expect(self, features: Features) -> None:
         """Before adding many of these messages, to make that faster."""
@@ -200,9 +142,9 @@ class Learner:
             self._model.table.reserve(features.slots)
 
     def add(self, features: Features | None, row: Row, *, bulk: bool = False) -> None:
-        """Without `features`, the stored excerpt's. After `bulk`, call `finish_rehearsal`."""
+        """Without `features`, it reads the excerpt. After `bulk`, call `finish_rehearsal`."""
         head = self._advance(1)
-        ledger.add(self._db, head.id, row._replace(position=head.position))
+        ledger.add(self.db, head.id, row._replace(position=head.position))
         features = features or self._loader.recall(head, [head.position])[0]
         with self._stepping:
             guess = row.source == Source.UNLABELLED
@@ -226,7 +168,8 @@ class Learner:
                 with self._stepping:
                     self._model.release(key, features)
                 packed = features.pack() if features else None
-                ledger.remove(self._db, self._advance(1), key, self._loader.recipe, packed)
+                ledger.remove(self.db, self._advance(1), key, self._loader.recipe, packed)
+        self.readings = {}
         if not bulk:
             self._rehearse(VISITS_PER_STEP)
 
@@ -234,7 +177,7 @@ class Learner:
         """Do the rehearsal that is still owed, and store any fits that are only in memory."""
         left = self._loader.settling_visits(self._model)
         while self._model.revised or (self._model.is_unsettled and left > 0):
-            with self._db.writing(durable=False), self.changing():
+            with self.db.writing(durable=False), self.changing():
                 for _ in range(SETTLING_STEPS_PER_TRANSACTION):
                     self._rehearse(VISITS_PER_STEP)
                     if (left := left - VISITS_PER_STEP) <= 0:
@@ -245,8 +188,8 @@ class Learner:
 
     def rebuild(self) -> None:
         """Sum the model up from the ledger alone. That holds no write lock, so others carry on."""
-        with self._db.reading(), self._changing:
-            if head := ledger.read_head(self._db, self.user, self.task):
+        with self.db.reading(), self._changing:
+            if head := self.stored_head():
                 self._adopt(self._loader.from_nothing(head), head)
                 self._snapshot_is_void = True
         self.save()
@@ -269,18 +212,35 @@ class Learner:
             return True
         spared = self._model.table.nbytes // SNAPSHOT_BYTES_A_CHANGE if sparing and saved_at else 0
         changes = head.position - saved_at
-        return bool(self._db.folder) and changes >= max(SNAPSHOT_AFTER_CHANGES, spared)
+        return bool(self.db.folder) and changes >= max(SNAPSHOT_AFTER_CHANGES, spared)
 
     def erase_removed(self) -> None:
         """Leave no feature of a removed lesson on disk. Other processes load the new snapshot."""
         self._snapshot_is_void = True
         self.save()
         if head := self.head:
-            if folder := self._db.folder:
+            if folder := self.db.folder:
                 saved = None if self._snapshot_is_void else self._loader.snapshot_path(head)
                 snapshot.remove_all(folder, head.id, but=saved)
-            with self._db.writing(durable=False):
-                ledger.drop_removals(self._db, head.id, head.position)
+            with self.db.writing(durable=False):
+                ledger.drop_removals(self.db, head.id, head.position)
+
+    def _store_fits(self) -> None:
+        model = self._model
+        with self._stepping:
+            model.take_in()
+            self._held = None
+        roster, keys = model.roster, sorted(model.revised)
+        indexes = [index for key in keys if (index := roster.find(key)) is not None]
+        # The position grows by as many lessons as another process will have to read again.
+        changed = roster.rows["changed"][indexes] > self._saved_visits
+        head = self._advance(int(changed.sum()) or min(len(keys), 1))
+        fits = zip(keys, map(roster.fit, indexes), strict=True)
+        ledger.save_fits(self.db, head, self._loader.recipe, fits)
+        self.head = head._replace(labels=json.dumps(model.labels))
+        ledger.write_head(self.db, self.head)
+        model.revised.clear()
+        self._saved_visits = model.visits
 
     def _save_snapshot(self, head: Head) -> None:
         path = self._loader.snapshot_path(head)
@@ -291,42 +251,36 @@ class Learner:
                 return
             # The slow flush to the disk comes after lessons are free to go on.
             with private_files.replacing(path) as stream, self._changing:
-                model = self._model
-                if self.head is None or self.head[:2] != head[:2] or model.revised:
+                if self.head is None or self.head.epoch != head.epoch or self._model.revised:
                     raise StoreError("it changed while it was being saved")
-                head, model.table = self.head, model.table.packed()
-                sizes = len(model.roster), len(model.table.arrays()[1])
-                header = snapshot.Header(head.epoch, head.position, model.labels, *sizes)
-                snapshot.write(stream, header, model.arrays())
+                head = self.head
+                self._loader.write_snapshot(stream, self._model, head)
             self._snapshot_is_void = False
-        with self._db.writing(durable=False):
-            ledger.drop_removals(self._db, head.id, head.position)
-
-    def _counted(self, model: CountModel) -> dict[str, int]:
-        if self._held is None:
-            certain = model.count_by_label(~model.roster.rows["guess"])
-            self._held = dict(zip(model.labels, certain, strict=True))
-        return self._held
+        with self.db.writing(durable=False):
+            ledger.drop_removals(self.db, head.id, head.position)
 
     def _is_at(self, head: Head | None) -> bool:
         """The model is ahead of what others see while a transaction of ours is open."""
         mine = self.head
         if head is None or mine is None:
             return head is mine
-        return mine[:2] == head[:2] and mine.position >= head.position
+        return mine.epoch == head.epoch and mine.position >= head.position
 
     def _catch_up(self, head: Head, *, hurried: bool) -> None:
+        """By the quickest way: replay a few changes, start from the snapshot, or start afresh."""
         loader, mine = self._loader, self.head
-        if mine and mine[:2] != head[:2]:
+        if mine and mine.epoch != head.epoch:
             mine = None
             loader.shrink_cache(0)
         near = head.position - SNAPSHOT_AFTER_CHANGES
         if mine and mine.position >= near:
-            # Half of the changes could make a tipped model, so no score sees that.
+            held = len(self._model.roster)
+            # In one step, since half of the changes could leave the model leaning to one label.
             with self._dropped_on_rollback(), self._stepping:
                 advanced = loader.advance(Loaded(self._model, mine.position), head)
             if advanced:
-                self._adopt(self._model, head)
+                still_held = np.count_nonzero(self._model.roster.rows["key"] <= mine.position)
+                self._adopt(self._model, head, has_only_grown=still_held == held)
                 return
             mine = None
         saved_at = loader.snapshot_position(head)
@@ -344,11 +298,13 @@ class Learner:
             start = Loaded(loader.from_nothing(head), 0)
         self._adopt(start.model, head)
 
-    def _adopt(self, model: CountModel, head: Head | None) -> None:
+    def _adopt(self, model: CountModel, head: Head | None, *, has_only_grown: bool = False) -> None:
         with self._stepping:
-            self._model, self.head = model, head
-            self._held = self._scale = self._examples = None
-        self._saved_visits, self._has_remains = 0 if model.revised else model.visits, False
+            if not has_only_grown:
+                self.readings = {}
+            self._model, self.head, self._held = model, head, None
+        self._saved_visits = 0 if model.revised else model.visits
+        self._has_remains = False
 
     def _drop(self) -> None:
         self._adopt(self._loader.empty_model(), None)

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import BinaryIO, Final, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ CACHED_LESSONS: Final = 500
 CACHED_LESSONS_WHILE_BUSY: Final = 3000
 CACHED_LESSONS_IN_BULK: Final = 20_000
 _BYTES_A_CACHED_LESSON: Final = 6000
-# In bulk, rehearsal only keeps the model from tipping, and the rest is done once at the end.
+# In bulk, rehearsal only keeps the model from leaning to one label. The rest comes at the end.
 BULK_VISITS_PER_LESSON: Final = 0.25
 SETTLING_VISITS: Final = 3000
 
@@ -38,6 +38,10 @@ log: Final = logging.getLogger(__name__)
 def recipe_of(kind: Kind) -> str:
     """Processes with different recipes share the lessons, and each keeps its own fits."""
     return f"{kind}-{feature_set.VERSION}"
+
+
+def outdated_recipes() -> list[str]:
+    return [f"{kind}-{version}" for kind in KINDS for version in range(feature_set.VERSION)]
 
 
 class Loaded(NamedTuple):
@@ -73,19 +77,15 @@ class Loader:
         return model
 
     def advance(self, start: Loaded, head: Head) -> bool:
-        """False, with nothing changed, if it holds a lesson whose removal is no longer on record.
+        """Replay the ledger's changes. False, with nothing done, if a removal is off the record.
 
-        Lessons that have no fit by this recipe are taught. One whose excerpt is damaged stays as
-        the model has it, so a new one adds nothing.
+        Lessons that have no fit by this recipe are taught. One whose excerpt is damaged keeps
+        what it has in the model, which is nothing if it is new.
         """
         model, position = start
         changes = ledger.changes_after(self._db, head.id, self.recipe, position)
-        removals = [
-            removal
-            for removal in ledger.removals_after(self._db, head.id, self.recipe, position)
-            if removal[0] <= position
-        ]
-        added = sum(change[0] > position for change in changes)
+        removals = ledger.removals_after(self._db, head.id, self.recipe, position)
+        added = sum(change.position > position for change in changes)
         if len(model.roster) + added - len(removals) != ledger.count(self._db, head.id):
             return False
         for label in json.loads(head.labels):
@@ -96,7 +96,7 @@ class Loader:
         for group in batched(changes):
             fits = {key: Fit(*fit) for key, _, _, fit in group if fit}
             keys = [
-                c[0] for c in group if c[0] not in fits or model.is_changed_by(c[0], fits[c[0]])
+                key for key, *_ in group if key not in fits or model.is_changed_by(key, fits[key])
             ]
             if features := self._extract(head, keys):
                 model.table.reserve(np.concatenate([one.slots for one in features.values()]))
@@ -166,6 +166,13 @@ class Loader:
             return None
         model.restore()
         return Loaded(model, header.position)
+
+    @staticmethod
+    def write_snapshot(stream: BinaryIO, model: CountModel, head: Head) -> None:
+        model.table = model.table.packed()
+        sizes = len(model.roster), len(model.table.arrays()[1])
+        header = snapshot.Header(head.epoch, head.position, model.labels, *sizes)
+        snapshot.write(stream, header, model.arrays())
 
     def _rehearse(self, model: CountModel, head: Head, most: int) -> None:
         for _ in model.rehearse(lambda keys: self.recall(head, keys), most):

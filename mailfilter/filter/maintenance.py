@@ -75,7 +75,7 @@ class Maintenance:
                 with self._db.writing():
                     lost = teaching.forget(self._models, user, Selection(messages=damaged), damaged)
                 log.warning("removed the damaged excerpts of %s; lessons lost: %d", user, lost)
-        for user, task in ledger.models(self._db):
+        for user, task in ledger.heads(self._db):
             if only_user in (None, user):
                 learner = self._models.unloaded(user, task)
                 learner.rebuild()

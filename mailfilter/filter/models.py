@@ -1,6 +1,6 @@
 """The store and the models in memory, which the parts of a Filter share.
 
-A model is loaded when it is asked for, and those that were asked for longest ago make room.
+A model is loaded when it is asked for. Those that have gone unused longest are unloaded for it.
 """
 
 import threading
@@ -13,7 +13,6 @@ from weakref import WeakValueDictionary
 
 from mailfilter.config.load import check_name
 from mailfilter.config.settings import Settings
-from mailfilter.filter.acquaintance import Acquaintance
 from mailfilter.filter.advice import MOST_ADVISERS
 from mailfilter.filter.learner import Learner
 from mailfilter.filter.sharing import SharedModel
@@ -33,12 +32,11 @@ class Models:
     ) -> None:
         self.settings, self.db, self.clock = settings, db, clock
         self._kept: OrderedDict[tuple[str, Task], Learner] = OrderedDict()
-        # One that has made room lives on while a thread uses it, and must not get a twin.
+        # An unloaded model lives on while a thread uses it, and must not be loaded a second time.
         self._alive: WeakValueDictionary[tuple[str, Task], Learner] = WeakValueDictionary()
         self._lock = threading.Lock()
         self.is_crowded = False
-        """A model has had to make room, so each may soon need its snapshot."""
-        self.acquaintance = Acquaintance(settings, db)
+        """A model has been unloaded to save memory, so any may soon need its snapshot."""
         self.shared = SharedModel(settings, db)
 
     @cached_property
@@ -75,12 +73,10 @@ class Models:
     def make_room(self) -> None:
         with self._lock:
             excess = sum(learner.nbytes for learner in self._kept.values()) - MEMORY_BYTES
-            for (user, task), learner in list(self._kept.items())[:-FEWEST_KEPT]:
+            for key, learner in list(self._kept.items())[:-FEWEST_KEPT]:
                 if excess > 0 and learner.is_settled:
-                    excess -= self._kept.pop((user, task)).nbytes
+                    excess -= self._kept.pop(key).nbytes
                     self.is_crowded = True
-                    if task is Task.SPAM:
-                        self.acquaintance.unload(user)
 
     def as_known(self, digests: Sequence[Digest], user: str) -> Sequence[Digest]:
         """Each under the identity that the store has for it, which may be of the first format."""

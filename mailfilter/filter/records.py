@@ -1,4 +1,4 @@
-"""What the store can tell of its users, lessons and history. It loads no model."""
+"""What the store can tell of its users, lessons and history. It loads a model only to fit it."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from mailfilter.bayes.calibration import calibrate
 from mailfilter.bayes.features import FIELDS
 from mailfilter.errors import InputError
+from mailfilter.filter.acquaintance import named_servers, read_claims
+from mailfilter.filter.batch import KINDS
 from mailfilter.filter.lesson import LABELS
 from mailfilter.filter.loader import recipe_of
 from mailfilter.filter.models import Models
@@ -18,7 +20,7 @@ from mailfilter.message.digest import Digest
 from mailfilter.message.pasted import bare_message_id
 from mailfilter.store import history, ledger, mentions, messages, senders
 from mailfilter.store.history import Entry, Outcome, Search
-from mailfilter.store.ledger import Head, Source, Task
+from mailfilter.store.ledger import NO_HEAD, Head, Source, Task
 from mailfilter.store.mentions import Mention
 
 
@@ -40,15 +42,17 @@ class Summary(NamedTuple):
 
 class Records:
     def __init__(self, models: Models) -> None:
-        self._db, self._settings = models.db, models.settings.model
-        self._acquaintance = models.acquaintance
+        self._models, self._db, self._settings = models, models.db, models.settings
+        self._recipe = recipe_of(models.settings.model.kind)
 
     def summary(self, user: str) -> Summary:
+        self._fit_if_needed(user)
         db = self._db
         labels, sources, categories, guesses = (Counter[str]() for _ in range(4))
         with db.reading():
             spam, sorting = (ledger.tally(db, user, task) for task in Task)
-            head = ledger.read_head(db, user, Task.SPAM)
+            head = ledger.read_head(db, user, Task.SPAM) or NO_HEAD
+            guarded = senders.guarded_ham(db, user)
             counted, aside = (
                 [self._scores(head, label, counted=is_counted) for label in LABELS]
                 for is_counted in (True, False)
@@ -60,8 +64,8 @@ class Records:
             (guesses if source == Source.UNLABELLED else categories)[label] += lessons
         newest = max((tally.newest for tally in spam + sorting), default=None)
         calibration = calibrate(*counted)
-        scale = scale_for(self._settings, labels, calibration, senders.guarded_ham(db, user))
-        # Lessons that are set aside may be no slips, so an honest estimate has them too.
+        scale = scale_for(self._settings.model, labels, calibration, guarded)
+        # A lesson that is set aside as a slip may be right, so an honest estimate counts it.
         ham, spams = (
             calibration.weighing.total(np.concatenate(scores)) >= scale.threshold
             for scores in zip(counted, aside, strict=True)
@@ -74,15 +78,16 @@ class Records:
 
     def authentication_servers(self, user: str) -> tuple[list[str], bool]:
         """Whose results are believed, and whether the settings say so."""
-        servers = self._acquaintance.servers(user, ledger.read_head(self._db, user, Task.SPAM))
-        names = {server if isinstance(server, str) else server.name for server in servers}
-        return sorted(names), bool(self._acquaintance.named_servers(user))
+        if named := named_servers(self._settings, user):
+            return sorted(set(named)), True
+        head = ledger.read_head(self._db, user, Task.SPAM) or NO_HEAD
+        return sorted({server.name for server in read_claims(self._db, head).servers}), False
 
     def history(self, wanted: Search) -> list[Entry]:
         return history.entries(self._db, wanted)
 
     def entry(self, number: int, user: str | None = None) -> Entry:
-        """With `user`, another's entry is as good as none."""
+        """With `user`, an entry of another user's counts as missing."""
         entry = history.entry(self._db, number)
         if entry is None or user not in (None, entry.user):
             whose = f"the history of {user}" if user else "history"
@@ -108,7 +113,13 @@ class Records:
         with self._db.reading():
             return history.outcomes(self._db, user, since)
 
-    def _scores(self, head: Head | None, label: str, *, counted: bool) -> NDArray[np.float32]:
-        recipe = recipe_of(self._settings.kind)
-        packed = ledger.scores(self._db, head.id, recipe, label, counted=counted) if head else b""
+    def _fit_if_needed(self, user: str) -> None:
+        """Lessons from before an upgrade, or from another kind of model, have no scores yet."""
+        head = ledger.read_head(self._db, user, Task.SPAM)
+        has_fits = KINDS[self._settings.model.kind].rehearses
+        if head and has_fits and ledger.lacks_fits(self._db, head.id, self._recipe):
+            self._models.of(user).save()
+
+    def _scores(self, head: Head, label: str, *, counted: bool) -> NDArray[np.float32]:
+        packed = ledger.scores(self._db, head.id, self._recipe, label, counted=counted)
         return np.frombuffer(packed, "<f4").reshape(-1, len(FIELDS))

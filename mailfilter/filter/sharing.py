@@ -4,35 +4,29 @@ Contract: it holds no lessons of its own, so it is always what the users' ledger
 leaves it is whether a message is spam: no word, sender, score or name of another user's.
 """
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 
 from mailfilter.bayes.model import Floats
 from mailfilter.config.settings import Settings
-from mailfilter.filter import advice
-from mailfilter.filter.advice import Trial, Vote
+from mailfilter.filter import advice, readings
+from mailfilter.filter.advice import Opinion, Trial
 from mailfilter.filter.batch import Batch, batched
 from mailfilter.filter.learner import Learner
+from mailfilter.message.digest import Digest
 from mailfilter.store import excerpts, ledger, senders
 from mailfilter.store.database import Database
-from mailfilter.store.ledger import Head, Task
+from mailfilter.store.ledger import NO_HEAD, Head, Task
 
 _MOST_TRIALS_KEPT: Final = 1000
 
 
-class _Opinion(NamedTuple):
-    adviser: Learner
-    is_trusted: bool
-    knows_firms: bool
-    strengths: Floats
-    is_spam: list[bool]
-
-
 class SharedModel:
-    """What it keeps is filed under the ledgers' heads, so none of it can go stale."""
+    """Its caches are keyed by the ledgers' heads, so each lesson makes them miss."""
 
     def __init__(self, settings: Settings, db: Database) -> None:
         self._settings, self._db = settings, db
@@ -49,41 +43,42 @@ class SharedModel:
 
     def spam_among(self, batch: Batch, own: Learner, load: Callable[[str], Learner]) -> set[int]:
         """The indexes of the messages that the user's advisers agree are spam."""
-        opinions = []
-        for name, is_trusted in self._advisers(own.user).items():
-            adviser = load(name)
-            scale, (scores, strengths) = adviser.scale(), _weighed(adviser, batch)
-            knows_firms = adviser.guarded() >= advice.FIRMS_MAIL
-            least = advice.least_strength(own.held()["ham"], self._settings, _share(knows_firms))
-            is_spam = (scores >= scale.threshold) & (is_trusted | (strengths >= least))
-            opinions.append(
-                _Opinion(adviser, is_trusted, knows_firms, strengths, list(is_spam & scale.ready))
-            )
+        advisers = {load(name): trusted for name, trusted in self._advisers(own.user).items()}
+        knowing_firms = 0
+        opinions: defaultdict[int, dict[Learner, Opinion]] = defaultdict(dict)
+        for adviser, is_trusted in advisers.items():
+            scale, (scores, strengths) = readings.scale(adviser), _weighed(adviser, batch)
+            knows_firms = readings.guarded_ham(adviser) >= advice.FIRMS_MAIL
+            knowing_firms += knows_firms
+            for index in np.flatnonzero((scores >= scale.threshold) & scale.ready).tolist():
+                opinions[index][adviser] = Opinion(strengths[index], is_trusted, knows_firms)
         return {
             index
-            for index in range(len(batch.digests))
-            if self._is_spam(batch, index, own, opinions)
+            for index, given in opinions.items()
+            if self._is_carried(batch.digests[index], own, given, advisers, knowing_firms)
         }
 
-    def _is_spam(self, batch: Batch, index: int, own: Learner, opinions: list[_Opinion]) -> bool:
-        voters = [one for one in opinions if one.is_spam[index]]
-        if not advice.is_carried([Vote(one.is_trusted) for one in voters]):
+    def _is_carried(
+        self,
+        digest: Digest,
+        own: Learner,
+        opinions: Mapping[Learner, Opinion],
+        advisers: Iterable[Learner],
+        knowing_firms: int,
+    ) -> bool:
+        vote = partial(advice.vote, own_ham=own.held()["ham"], settings=self._settings)
+        # Trials are slow and can only take votes away, so first count without them.
+        untried = {who: cast for who, one in opinions.items() if (cast := vote(one, Trial()))}
+        if not advice.is_carried(list(untried.values())):
             return False
-        standings = {
-            adviser: senders.standings(self._db, adviser.user, [batch.digests[index]])[0]
-            for adviser, *_ in opinions
-        }
-        least, votes = advice.least_strength(own.held()["ham"], self._settings), []
-        for adviser, is_trusted, knows_firms, strengths, _ in voters:
-            strength, trial = strengths[index], self._trial(adviser, own)
-            passes = partial(advice.passes, strength, trial, is_trusted=is_trusted)
-            if passes(share=_share(knows_firms)):
-                is_strong = (is_trusted or strength >= least) and passes()
-                votes.append(Vote(is_trusted, standings[adviser].spam > 0, is_strong, knows_firms))
-        return advice.is_carried(
-            advice.counted(votes, sum(one.knows_firms for one in opinions)),
-            keepers=sum(one.ham > 0 for one in standings.values()),
-        )
+        standings = {who: senders.standings(self._db, who.user, [digest])[0] for who in advisers}
+        votes = [
+            cast._replace(has_junked_sender=standings[who].spam > 0)
+            for who in untried
+            if (cast := vote(opinions[who], self._trial(who, own)))
+        ]
+        keepers = sum(one.ham > 0 for one in standings.values())
+        return advice.is_carried(advice.counted(votes, knowing_firms), keepers)
 
     def _advisers(self, user: str) -> dict[str, bool]:
         with self._db.reading():
@@ -107,7 +102,7 @@ class SharedModel:
             (read_at, ham), trial = self._newest_ham(own), Trial()
             if ham:
                 scores, strengths = np.concatenate([_weighed(adviser, one) for one in ham], axis=1)
-                trial = Trial(strengths.max(), (scores >= adviser.scale().threshold).mean())
+                trial = Trial(strengths.max(), (scores >= readings.scale(adviser).threshold).mean())
             if len(self._trials) >= _MOST_TRIALS_KEPT:
                 self._trials = {}
             self._trials[theirs, read_at] = trial
@@ -116,7 +111,7 @@ class SharedModel:
     def _newest_ham(self, own: Learner) -> tuple[Head, list[Batch]]:
         """The last user's is kept, since each of their advisers is tried on it."""
         with self._db.reading():
-            head = ledger.read_head(self._db, own.user, Task.SPAM) or Head(0, "", "", 0)
+            head = ledger.read_head(self._db, own.user, Task.SPAM) or NO_HEAD
             if (kept := self._ham) and kept[0] == head:
                 return kept
             packed = ledger.newest_ham(self._db, head.id, advice.TRIED_HAM)
@@ -126,12 +121,8 @@ class SharedModel:
         return kept
 
 
-def _share(knows_firms: bool) -> float:
-    return advice.SHARE_WITH_FIRMS_MAIL if knows_firms else 1
-
-
 def _weighed(adviser: Learner, batch: Batch) -> tuple[Floats, Floats]:
-    """Scores and strengths. An eye for padding would find some in all unfamiliar mail."""
+    """Scores and strengths, without the check for padding, which unfamiliar mail sets off."""
     with adviser.model() as model:
         scores = model.face_values(batch.features)
         return scores, advice.strengths(model, batch.features, scores)

@@ -5,12 +5,13 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from typing import Final
 
+from mailfilter.filter.acquaintance import believed_servers
 from mailfilter.filter.batch import Batch
 from mailfilter.filter.learner import Learner
 from mailfilter.filter.lesson import Lesson
 from mailfilter.filter.models import Models
 from mailfilter.filter.recorder import log_decision
-from mailfilter.message.authentication import authenticate, claim
+from mailfilter.message.authentication import authenticate
 from mailfilter.store import history, ledger, messages, replaced
 from mailfilter.store.history import Event
 from mailfilter.store.ledger import RANKS, Row, Selection, Source, Task
@@ -26,7 +27,7 @@ def teach(
     now, events = models.clock(), []
     digests = models.as_known(batch.digests, user)
     known = messages.find(models.db, user, [digest.identity for digest in digests]).values()
-    # These copies take the place of excerpts that are damaged.
+    # Where the stored excerpt is damaged or gone, today's copy takes its place.
     if unread := [message for message in known if not messages.digest_of(models.db, message)]:
         forget(models, user, Selection(messages=unread), unread)
     with ExitStack() as changes:
@@ -36,20 +37,23 @@ def teach(
             if len(lessons) > 1 and not known:
                 learner.expect(batch.features)
         held = messages.remember(models.db, user, digests, now, batch.packed)
-        claims = list(map(claim, digests))
-        of_ham = [one for one, lesson in zip(claims, lessons, strict=True) if lesson.label == "ham"]
-        servers = models.acquaintance.servers(user, models.unloaded(user, Task.SPAM).head, of_ham)
+        origins = batch.origins or list(map(Origin.of, digests))
+        labels = (lesson.label for lesson in lessons)
+        ham_claims = [o.claim for o, label in zip(origins, labels, strict=True) if label == "ham"]
+        servers = (
+            believed_servers(models.settings, learners[Task.SPAM], ham_claims)
+            if Task.SPAM in learners
+            else ()
+        )
         for index, ((message, is_new), lesson) in enumerate(zip(held, lessons, strict=True)):
             learner = learners[lesson.task]
             row = Row(0, message, lesson.label, lesson.source, lesson.rescue, now)
             if not (is_new or _makes_way(models, learner, row, bulk)):
                 continue
             if lesson.task is Task.SPAM:
-                found = authenticate(digests[index], servers)
-                origin = Origin.of(digests[index], found.overall, claims[index])
+                found = authenticate(digests[index], servers).overall
+                origin = origins[index]._replace(authentication=found)
                 messages.set_origin(models.db, message, origin)
-                if lesson.label == "ham":
-                    models.acquaintance.note_ham(user, origin)
             # A removal subtracts the stored excerpt's features, so those are the ones to add.
             # Today's copy of a known message may have more Received lines.
             learner.add(batch.features.message(index) if is_new else None, row, bulk=bulk)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 from typing import Final, NamedTuple
@@ -34,6 +35,10 @@ class Head(NamedTuple):
     """A JSON list, in the order of the model's columns."""
     position: int
     """It grows by one for each lesson that is added, removed or given other weights."""
+
+
+NO_HEAD: Final = Head(0, "", "[]", 0)
+"""For a user without a ledger. No lesson has its id."""
 
 
 class Row(NamedTuple):
@@ -78,6 +83,15 @@ class Tally(NamedTuple):
 StoredFit = tuple[bool, float, bytes, int, bytes]
 
 
+class Revision(NamedTuple):
+    """A lesson that is new, or has a new fit."""
+
+    position: int
+    label: str
+    source: Source
+    fit: StoredFit | None
+
+
 def read_head(db: Database, user: str, task: Task) -> Head | None:
     query = "SELECT id, epoch, labels, position FROM models WHERE user = ? AND task = ?"
     return next(map(Head._make, db.run(query, user, task)), None)
@@ -95,12 +109,6 @@ def create_head(db: Database, user: str, task: Task, labels: Sequence[str]) -> N
 
 def write_head(db: Database, head: Head) -> None:
     db.run("UPDATE models SET labels = ?, position = ? WHERE id = ?", *head[2:], head.id)
-
-
-def models(db: Database) -> list[tuple[str, Task]]:
-    return [
-        (user, Task(task)) for user, task in db.run("SELECT user, task FROM models ORDER BY id")
-    ]
 
 
 def heads(db: Database) -> dict[tuple[str, Task], Head]:
@@ -168,7 +176,7 @@ def add(db: Database, model: int, row: Row) -> None:
 def remove(db: Database, head: Head, lesson: int, recipe: str, features: bytes | None) -> None:
     """Its features stay until a snapshot is past it, so that other processes can subtract them.
 
-    Without them, each process sums its model up afresh.
+    Without features, those processes sum up their models afresh.
     """
     for table in ("lessons", "fits"):
         db.run(f"DELETE FROM {table} WHERE model = ? AND position = ?", head.id, lesson)
@@ -178,10 +186,10 @@ def remove(db: Database, head: Head, lesson: int, recipe: str, features: bytes |
 
 
 def removals_after(db: Database, model: int, recipe: str, position: int) -> list[tuple[int, bytes]]:
-    """The position that each lesson had, and its features."""
+    """The position and features of each lesson that was held then and has been removed since."""
     return db.run(
         "SELECT lesson, features FROM removed_lessons"
-        " WHERE model = ? AND recipe = ? AND position > ?",
+        " WHERE model = ?1 AND recipe = ?2 AND position > ?3 AND lesson <= ?3",
         model,
         recipe,
         position,
@@ -199,10 +207,16 @@ def save_fits(db: Database, head: Head, recipe: str, fits: Iterable[tuple[int, S
     )
 
 
-def changes_after(
-    db: Database, model: int, recipe: str, position: int
-) -> list[tuple[int, str, Source, StoredFit | None]]:
-    """The position, label, source and fit of each lesson that is new or has a new fit."""
+def lacks_fits(db: Database, model: int, recipe: str) -> bool:
+    fits = db.value("SELECT count(*) FROM fits WHERE model = ? AND recipe = ?", model, recipe)
+    return bool(fits < count(db, model))
+
+
+def drop_fits(db: Database, recipes: Collection[str]) -> None:
+    db.run("DELETE FROM fits WHERE recipe IN (SELECT value FROM json_each(?))", _listed(recipes))
+
+
+def changes_after(db: Database, model: int, recipe: str, position: int) -> list[Revision]:
     columns = "position, label, source, counted, margin, scores, visited, fits.steps"
     rows = db.run(
         f"SELECT {columns} FROM fits CROSS JOIN lessons USING (model, position)"
@@ -214,11 +228,11 @@ def changes_after(
         recipe,
         position,
     )
-    return [(row[0], row[1], row[2], None if row[3] is None else row[3:]) for row in rows]
+    return [Revision(row[0], row[1], row[2], None if row[3] is None else row[3:]) for row in rows]
 
 
 def scores(db: Database, model: int, recipe: str, label: str, *, counted: bool) -> bytes:
-    """Of the lessons of a label that are, or are not, counted: all their fits' scores in a row."""
+    """The packed scores of a label's lessons: those that are `counted`, or those set aside."""
     rows = db.run(
         "SELECT scores FROM fits CROSS JOIN lessons USING (model, position) WHERE model = ?"
         " AND recipe = ? AND label = ? AND counted = ? AND source != 'unlabelled'",
@@ -253,8 +267,8 @@ def newest_ham(db: Database, model: int, most: int) -> list[bytes]:
     return [packed for (packed,) in rows]
 
 
-def examples(db: Database, model: int, junked: int, set_aside: Sequence[int]) -> list[Example]:
-    """Newest first and bar forgeries: the last that were `junked`, and the user's `set_aside`."""
+def examples(db: Database, model: int, most_spam: int, set_aside: Sequence[int]) -> list[Example]:
+    """The user's last spam lessons and those set aside, newest first. Forgeries are left out."""
     rows = db.run(
         "SELECT message, label, time, sender, subject, authentication,"
         " position IN (SELECT value FROM json_each(?3))"
@@ -265,24 +279,24 @@ def examples(db: Database, model: int, junked: int, set_aside: Sequence[int]) ->
         " AND label = 'spam' AND source = 'user' ORDER BY position DESC LIMIT ?2"
         ")) ORDER BY position DESC",
         model,
-        junked,
+        most_spam,
         json.dumps(set_aside),
     )
     return list(map(Example._make, rows))
 
 
-def claims(db: Database, model: int, label: str, newest: int) -> dict[str, int]:
-    """Of a label's newest lessons, how many make each claim of who authenticated them."""
-    return dict(
-        db.run(
-            "SELECT claim, count(*) FROM (SELECT message FROM lessons WHERE model = ?"
-            " AND label = ? ORDER BY position DESC LIMIT ?) JOIN messages ON id = message"
-            " WHERE claim IS NOT NULL GROUP BY claim",
-            model,
-            label,
-            newest,
-        )
+def claims(db: Database, model: int, label: str, after: int, most: int) -> list[str]:
+    """Which server each of a label's lessons says authenticated it, newest first."""
+    rows = db.run(
+        "SELECT ifnull(claim, '?') FROM lessons CROSS JOIN messages ON id = message"
+        " WHERE model = ? AND label = ? AND position > ? ORDER BY position DESC LIMIT ?",
+        model,
+        label,
+        after,
+        most,
     )
+    # Lessons from format 1 have none. Most are the same, and they stay in memory.
+    return [sys.intern(claim) for (claim,) in rows]
 
 
 def tally(db: Database, user: str, task: Task) -> list[Tally]:

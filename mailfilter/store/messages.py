@@ -4,9 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-import zstandard
-
-from mailfilter.errors import StoreError
+from mailfilter.message.authentication import claim
 from mailfilter.message.digest import Digest
 from mailfilter.message.domains import is_open_to_all, organisation
 from mailfilter.message.names import name_fit
@@ -23,7 +21,7 @@ class Held(NamedTuple):
 class Origin(NamedTuple):
     authentication: str
     claim: str
-    """Of who authenticated it; see mailfilter.message.authentication."""
+    """Which server it says authenticated it; see mailfilter.message.authentication."""
     organisation: str
     name: str
     fits: bool
@@ -32,10 +30,11 @@ class Origin(NamedTuple):
     """Of the mailing list that sent it on, if one did."""
 
     @classmethod
-    def of(cls, digest: Digest, authentication: str, claim: str) -> "Origin":
+    def of(cls, digest: Digest) -> "Origin":
+        """Without `authentication`, which depends on whose results the user believes."""
         owner, name = organisation(digest.sender_domain), digest.sender_name
         fits = name_fit(name, owner) == "fits" and not is_open_to_all(digest.sender_domain)
-        return cls(authentication, claim, owner, name, fits, digest.list_address)
+        return cls("", claim(digest), owner, name, fits, digest.list_address)
 
 
 def find(db: Database, user: str, identities: Iterable[str]) -> dict[str, int]:
@@ -96,13 +95,6 @@ def verdict_of(db: Database, message: int) -> tuple[str | None, float | None]:
     """The last verdict that a ready model gave, and its points."""
     ((verdict, points),) = db.run("SELECT verdict, points FROM messages WHERE id = ?", message)
     return verdict, points
-
-
-def unpack(packed: bytes) -> Digest:
-    try:
-        return Digest.unpack(packed)
-    except zstandard.ZstdError:
-        raise StoreError("an excerpt in the store is damaged: restore a backup") from None
 
 
 def erase(db: Database, messages: Iterable[int]) -> None:

@@ -1,10 +1,7 @@
 """The store's tables. A released migration never changes: append a new one to `MIGRATIONS`."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Final
-
-from mailfilter.errors import StoreError
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -251,16 +248,17 @@ def _version_2_list_and_health_tables(db: "Database") -> None:
 
 
 def _fill_in_senders(db: "Database") -> None:
-    from mailfilter.store.messages import Origin, unpack
+    from mailfilter.store.excerpts import readable
+    from mailfilter.store.messages import Origin
 
     held = "SELECT message, packed FROM digests WHERE message IN (SELECT message FROM lessons)"
     for message, packed in db.execute(held):
         # One damaged excerpt must not keep the whole store shut. `doctor` reports it.
-        with suppress(StoreError):
+        if digest := readable(packed):
             db.execute(
                 "UPDATE messages SET (organisation, name, fits, list_address) = (?, ?, ?, ?)"
                 " WHERE id = ?",
-                (*Origin.of(unpack(packed), "", "")[2:], message),
+                (*Origin.of(digest)[2:], message),
             )
 
 

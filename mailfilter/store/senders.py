@@ -110,11 +110,21 @@ def note_received(db: Database, user: str, digest: Digest) -> None:
 
 
 def known(db: Database, user: str) -> list[tuple[str, str, bool]]:
-    """The organisation and name of each sender of ham, and whether the two fit. Plainest first."""
+    """The organisation and name of each sender of ham, and whether they fit. Shortest first."""
     return db.run(
         "SELECT DISTINCT organisation, name, fits FROM senders"
         " WHERE user = ? AND ham AND name IS NOT NULL ORDER BY length(name)",
         user,
+    )
+
+
+def of_ham_after(db: Database, model: int, position: int) -> list[tuple[str, str, bool]]:
+    """As `known`, for the ham lessons after that position."""
+    return db.run(
+        "SELECT organisation, name, fits FROM lessons CROSS JOIN messages ON id = message"
+        " WHERE model = ? AND position > ? AND label = 'ham' AND sender != '' AND name IS NOT NULL",
+        model,
+        position,
     )
 
 
@@ -140,9 +150,11 @@ def standings(db: Database, user: str, digests: Sequence[Digest]) -> list[Standi
 
 
 def backing(db: Database, model: int, position: int) -> Literal[-1, 0, 1]:
-    """1 if the user gave a lesson's sender its label on several occasions, or if several
-    of the sender's messages are ham and none is spam. -1 if the sender's mail, forgeries aside,
-    has had the other label several times, and far more often."""
+    """Whether the record of a lesson's sender supports its label (1) or speaks against it (-1).
+
+    Support is the user giving that label on several occasions, or several ham and no spam. Against
+    it is mail that has had the other label more than twice as often, unless this may be a forgery.
+    """
     found: Literal[-1, 0, 1] | None = db.value(
         "SELECT CASE WHEN said = label AND times_said > 1 THEN 1"
         " WHEN label = 'ham' AND ham > 1 AND NOT spam THEN 1"

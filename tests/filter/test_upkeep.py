@@ -238,7 +238,6 @@ def test_a_model_that_has_made_room_is_freed_and_comes_back_the_same(cramped):
     crowd(cramped)
     assert model() is None
     assert sum(one.nbytes for one in cramped._models.in_memory()) <= models.MEMORY_BYTES
-    assert "default" not in cramped._models.acquaintance._known
     assert not cramped.is_at_hand("default")
     assert cramped.screen(PROBE, ["default"], "proxy") == [before]
     assert cramped.is_at_hand("default")
