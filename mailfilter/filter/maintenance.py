@@ -1,6 +1,7 @@
 """Keep the store bounded and sound: ageing, expiry, snapshots, rebuilds and backups."""
 
 import logging
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Final
@@ -9,6 +10,7 @@ from mailfilter.errors import StoreError
 from mailfilter.filter import teaching
 from mailfilter.filter.batch import batched
 from mailfilter.filter.learner import Learner
+from mailfilter.filter.loader import outdated_recipes
 from mailfilter.filter.models import Models
 from mailfilter.store import (
     backup,
@@ -29,6 +31,8 @@ HISTORY_DAYS: Final = 180
 # Ageing a share at a time, rather than a lesson at a time, spares snapshots and so the disk.
 AGEING_SHARE: Final = 0.05
 _AGED_PER_TRANSACTION: Final = 200
+# After an upgrade every user's model is fitted again. In one round that would look like a hang.
+LOADING_SECONDS: Final = 30.0
 _AUTOMATIC: Final = frozenset(Source) - {Source.USER}
 
 log: Final = logging.getLogger(__name__)
@@ -42,16 +46,19 @@ class Maintenance:
     def load_and_save(self) -> None:
         """Bring the models in memory up to date, and write the snapshots that are due."""
         models, heads = self._models, ledger.heads(self._db)
-        elsewhere = dict(heads)
+        not_loaded = dict(heads)
         for learner in models.in_memory():
             if learner.head:
-                if learner.head != elsewhere.pop((learner.user, learner.task), None):
+                if learner.head != not_loaded.pop((learner.user, learner.task), None):
                     learner.refresh()
                 learner.save(sparing=not models.is_crowded)
-        for model, head in elsewhere.items():
+        deadline = time.monotonic() + LOADING_SECONDS
+        for model, head in not_loaded.items():
             if self._seen.get(model) != head and models.is_snapshot_due(*model, head):
                 models.of(*model).save()
-        self._seen = elsewhere
+            self._seen[model] = head
+            if time.monotonic() > deadline:
+                break
         models.make_room()
 
     def trim(self) -> None:
@@ -121,10 +128,11 @@ class Maintenance:
             messages.expire(self._db, now - EXCERPT_DAYS * DAY)
             replaced.expire(self._db, now - EXCERPT_DAYS * DAY)
             sightings.expire(self._db, now)
+            ledger.drop_fits(self._db, outdated_recipes())
             trims.note(self._db, now)
         if self._db.folder:
             held = [head.id for head in ledger.heads(self._db).values()]
-            snapshot.remove_unused(self._db.folder, held)
+            snapshot.remove_unused(self._db.folder, held, outdated_recipes())
 
     def _age(self, learner: Learner) -> None:
         cap = self._models.settings.model.max_automatic_lessons

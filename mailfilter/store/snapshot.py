@@ -62,8 +62,8 @@ def read_arrays(stream: BinaryIO, header: Header, arrays: Arrays) -> None:
         raise ValueError("its checksum is wrong")
 
 
-def remove_unused(folder: Path, models: Collection[int]) -> None:
-    """Remove the snapshots of other models, of format 1, and of recipes that are long unused."""
+def remove_unused(folder: Path, models: Collection[int], outdated: Collection[str]) -> None:
+    """Remove the snapshots of other models, of format 1, and of outdated or long unused recipes."""
     names, newest = set(map(str, models)), dict[str, float]()
     times = {}
     for path in folder.glob("snapshots/*"):
@@ -71,7 +71,7 @@ def remove_unused(folder: Path, models: Collection[int]) -> None:
             times[path] = path.stat().st_mtime
     for path, saved in sorted(times.items(), key=lambda item: -item[1]):
         model, _, recipe = path.name.partition(".")
-        is_wanted = model in names and not recipe.startswith("model")
+        is_wanted = model in names and recipe not in outdated and not recipe.startswith("model")
         if not is_wanted or saved < newest.setdefault(model, saved) - _UNUSED_SECONDS:
             path.unlink(missing_ok=True)
 

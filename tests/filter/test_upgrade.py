@@ -1,17 +1,22 @@
-"""Stores that the first release wrote."""
+"""Stores that earlier releases wrote."""
 
 import shutil
 import sqlite3
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
+from demo.mail import make
 from mailfilter import Filter
-from mailfilter.filter import Batch
+from mailfilter.bayes import Adaptive, features
+from mailfilter.filter import Batch, learner, maintenance
+from mailfilter.filter.loader import recipe_of
 from mailfilter.message.parse import parse_unidentified
 from tests.support.firms import letter
 from tests.support.first_release import REREAD, ROTA, alternatives
 from tests.support.programs import PROJECT
+from tests.support.rig import teach_basics
 
 
 @pytest.fixture(params=["in place", "restored"])
@@ -71,3 +76,56 @@ def test_a_daemon_from_before_the_upgrade_can_go_on_teaching(upgraded, tmp_path,
     with Filter.open(tmp_path) as again:
         assert again.judge(letter(2, From="Bea <bea@elsewhere.example>")).verdict != "spam"
         assert again.records.summary("default").labels["ham"] == 2
+
+
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("taught")
+    with patch.object(learner, "SNAPSHOT_AFTER_CHANGES", 30), Filter.open(folder) as filter_:
+        teach_basics(filter_, 25)
+    return folder
+
+
+@pytest.fixture
+def outdated(taught, tmp_path, monkeypatch):
+    """Its fits and its snapshot are of the features before today's."""
+    monkeypatch.setattr(learner, "SNAPSHOT_AFTER_CHANGES", 30)
+    monkeypatch.setattr(features, "VERSION", features.VERSION + 1)
+    return shutil.copytree(taught, tmp_path / "state")
+
+
+def test_the_first_delivery_fits_the_lessons_for_all_that_follow(outdated):
+    def deliver():
+        with Filter.open(outdated) as filter_:
+            return [filter_.screen(make(k, 100), ["default"], "pipe")[0] for k in ("ham", "spam")]
+
+    first = deliver()
+    assert [one.verdict for one in first] == ["ham", "spam"]
+    with patch.object(Adaptive, "teach", side_effect=AssertionError):
+        assert deliver() == first
+
+
+def test_the_status_is_right_before_any_verdict(outdated):
+    with Filter.open(outdated) as filter_:
+        summary = filter_.records.summary("default")
+        assert summary.scale.threshold == filter_.judge(make("ham", 100)).threshold
+        assert (summary.junked.messages, summary.missed.messages) == (25, 25)
+
+
+def test_outdated_fits_and_snapshots_are_removed(outdated):
+    with Filter.open(outdated) as daemon:
+        daemon.maintenance.trim()
+        fits = daemon._db.run("SELECT recipe, count(*) FROM fits GROUP BY recipe")
+    assert fits == [(recipe_of("adaptive"), 50)]
+    assert [path.name for path in outdated.glob("snapshots/*")] == [f"1.{recipe_of('adaptive')}"]
+
+
+def test_a_daemon_fits_many_users_in_several_rounds(outdated, monkeypatch):
+    monkeypatch.setattr(maintenance, "LOADING_SECONDS", 0)
+    with Filter.open(outdated) as command:
+        command.teach(make("ham", 1), "ham", "ann")
+    monkeypatch.setattr(learner, "SNAPSHOT_AFTER_CHANGES", 1)
+    with Filter.open(outdated) as daemon:
+        for users in (["default"], ["default", "ann"]):
+            daemon.maintenance.load_and_save()
+            assert [one.user for one in daemon._models.in_memory()] == users

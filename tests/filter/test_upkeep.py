@@ -17,7 +17,7 @@ from mailfilter.config.load import parse_settings
 from mailfilter.config.settings import Model, Settings
 from mailfilter.errors import StoreError
 from mailfilter.filter import Lesson, Search, Source, Task, learner, models
-from mailfilter.filter.loader import Loader
+from mailfilter.filter.loader import Loader, recipe_of
 from mailfilter.message.parse import parse
 from mailfilter.proxy.server import ProxyServer
 from mailfilter.units import DAY
@@ -200,12 +200,13 @@ def test_forget_leaves_no_feature_of_the_message_on_disk(state, can_save):
 
 def test_snapshots_that_nothing_can_use_are_removed(state):
     (saved,) = state.glob("snapshots/*")
-    for name in ("1.model", "1.adaptive-1", "1.multinomial-2", "7.adaptive-2"):
+    other, unused = recipe_of("multinomial"), recipe_of("bernoulli")
+    for name in ("1.model", "1.adaptive-1", f"1.{unused}", f"1.{other}", "7.adaptive-2"):
         shutil.copy(saved, saved.with_name(name))
-    os.utime(saved.with_name("1.adaptive-1"), (0, 0))
+    os.utime(saved.with_name(f"1.{unused}"), (0, 0))
     with Filter.open(state) as filter_:
         filter_.maintenance.trim()
-    assert set(state.glob("snapshots/*")) == {saved, saved.with_name("1.multinomial-2")}
+    assert set(state.glob("snapshots/*")) == {saved, saved.with_name(f"1.{other}")}
 
 
 def test_a_model_whose_ledger_is_gone_is_dropped(state):
