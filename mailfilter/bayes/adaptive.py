@@ -24,9 +24,12 @@ from mailfilter.bayes.table import Rows
 MARGIN: Final = 0.65
 # Its weight is this many times what it falls short by, up to a limit.
 RATE: Final = 2.0
-MAX_WEIGHT: Final = 2.5
+MAX_WEIGHT: Final = 1.3
 # Fields learn partly from their own error, so that each can stand alone when another is evaded.
 OWN_ERROR: Final = 0.5
+# A visit keeps this share of a lesson's weight. Lessons that are visited together all correct the
+# same error, and would overshoot.
+HELD_BACK: Final = 0.3
 # A smaller change of weight is not worth storing.
 SMALLEST_CHANGE: Final = 0.03
 
@@ -155,7 +158,8 @@ class Adaptive(CountModel):
             counted[one] = not self._is_slip(indexes[one], rows["margin"][one], margins[one, 0])
         scale = _step_per_weight(sizes)[:, None]
         weights = _weights_for(margins, overall) * counted[:, None, None]
-        wanted = (weights * (signs * scale)).astype(np.int32)
+        held_back = HELD_BACK * (counted & rows["counted"])[:, None, None]
+        wanted = ((1 - held_back) * weights * (signs * scale) + held_back * steps).astype(np.int32)
         moved = (np.abs(wanted - steps) / scale).max(axis=1)
 
         rows["visited"] = np.arange(self.visits + 1, self.visits + 1 + len(rows))

@@ -17,7 +17,7 @@ ENOUGH_HAM: Final = 1000
 # Mail of a kind that no lesson has shown scores about halfway across the gap.
 UNSEEN_KINDS: Final = 0.53
 # Evidence that leans to ham never junks a message.
-LOWEST: Final = -0.04
+LOWEST: Final = -0.08
 # Ham that scores this far across the gap is more likely a slip, and no threshold would save it.
 BELIEVABLE_HAM: Final = 0.72
 # The mean of the highest ham scores is far steadier than any one of them, but falls short of the
