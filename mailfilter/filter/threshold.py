@@ -26,8 +26,8 @@ SHORTFALL: Final = 0.35
 HIGHEST_HAM: Final = 50
 HIGHEST_HAM_SHARE: Final = 0.008
 MOST_HAM_SHARE: Final = 0.22
-# A few newsletters among thousands of letters hardly move that mean. So no more lessons may reach
-# the threshold than the risk allows, plus this many standard deviations for chance.
+# A few newsletters among thousands of letters hardly move that mean. So once there is enough ham,
+# no more of it may reach the threshold than the risk allows, plus this many standard deviations.
 BY_CHANCE: Final = 2
 # So few lessons leave out whole kinds of mail. This many add 1 to the threshold.
 TOO_FEW_HAM: Final = 21
@@ -40,13 +40,11 @@ ODD_SPAM: Final = 4
 TOWARD_LOWEST_SPAM: Final = 0.9
 # With this many spam lessons it goes half as far.
 HALF_KNOWN_SPAM: Final = 100
-# Neither takes it past this, since new campaigns score lower than those among the lessons.
-MOST_CAREFUL: Final = 0.47
-
 # Where spam lessons are set aside, other slips have gone unnoticed and taught wanted mail as spam.
-# The threshold rises by this many times their share, up to a limit.
+# It rises by this many times their share.
 FOR_SLIPS: Final = 3.0
-MOST_FOR_SLIPS: Final = 0.25
+# None of these takes it past this, since new campaigns score lower than those among the lessons.
+MOST_CAREFUL: Final = 0.47
 
 # The narrowest that the band of unsure scores gets.
 UNSURE_BAND: Final = 0.15
@@ -68,8 +66,8 @@ def thresholds(held: Mapping[str, int], lessons: Calibration, guarded: int) -> T
     unsure = min(usual - UNSURE_BAND, max(typical_ham + gap / 2, -UNSURE_BAND))
     usual += min((TOO_FEW_HAM / len(ham)) ** 3, 1)
 
-    care = _for_unseen_ham(usual, len(ham), spam)
-    care += min(FOR_SLIPS * (1 - len(spam) / held["spam"]), MOST_FOR_SLIPS)
+    care = _for_unseen_ham(usual, len(ham), spam) + FOR_SLIPS * (1 - len(spam) / held["spam"])
+    care = max(min(care, MOST_CAREFUL - usual), 0)
     if heeds_guarded(held):
         # The ham that needs such care is mostly firms' mail, which is guarded if half of all is.
         care *= max(1 - 2 * guarded / held["ham"], 0)
@@ -90,7 +88,8 @@ def _estimated_rarest(ham: Floats, believable: float, gap: float) -> float:
 
 def _seen_rarest(ham: Floats, set_aside: int) -> float:
     """The same, by counting. Each lesson that is set aside suggests one slip among the rest."""
-    expected = max(len(ham) / ENOUGH_HAM, 1)
+    if (expected := len(ham) / ENOUGH_HAM) < 1:
+        return -math.inf
     passed_over = int(expected + BY_CHANCE * math.sqrt(expected)) + set_aside
     return float(ham[-passed_over - 1 :][0])
 
@@ -100,4 +99,4 @@ def _for_unseen_ham(usual: float, ham: int, spam: Floats) -> float:
     lowest = float(spam[min(ODD_SPAM, len(spam) - 1)])
     cheap = TOWARD_LOWEST_SPAM * (lowest - usual) * len(spam) / (len(spam) + HALF_KNOWN_SPAM)
     needed = FOR_LACKING_HAM * math.log10(ENOUGH_HAM / ham)
-    return max(min(max(cheap, needed), MOST_CAREFUL - usual), 0)
+    return max(cheap, needed, 0)
