@@ -54,7 +54,7 @@ def test_it_is_judged_again_after_seeding_but_what_was_there_or_is_read_stays(an
     old, just_before = ann.receive(make("spam", 100), days_old=0.1), ann.receive(make("spam", 101))
     ann.filter.screen(old, [ann.username], "spamd")
     first, wanted, read, second = map(
-        ann.send, [make("spam", 102), make("ham", 100), make("spam", 103), make("spam", 104)]
+        ann.send, [make("spam", 102), make("ham", 100), make("spam", 53), make("spam", 104)]
     )
     ann.mark(read, SEEN)
     ann.visit()
