@@ -54,8 +54,10 @@ def doctor(address: str | None) -> None:
 def _report(name: str, check: Callable[[], str]) -> bool:
     try:
         common.show(f"ok    {name}: {check()}")
+    except _Untried as reason:
+        common.show(f"skip  {name}: {reason}")
     except (MailfilterError, OSError) as error:
-        common.show(f"{'WARN' if isinstance(error, _Untried) else 'FAIL'}  {name}: {error}")
+        common.show(f"FAIL  {name}: {error}")
         return False
     return True
 

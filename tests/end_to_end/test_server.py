@@ -93,7 +93,7 @@ def test_init_prints_what_makes_dovecot_take_the_master_login(mail_server, site)
 
     user = mail_server.new_user()
     doctor = ("doctor", "--address", f" {user.title()}")
-    assert "WARN  server: the master login has not been tried" in invoke(site, "doctor", status=1)
+    assert "skip  server: the master login has not been tried" in invoke(site, "doctor", status=1)
     assert "FAIL  server: 127.0.0.1 refused the login" in invoke(site, *doctor, status=1)
 
     steps = "\n".join(line for line in out.splitlines() if re.match(r" +(p=|echo )", line))
