@@ -122,7 +122,8 @@ def _seconds_to_lessons(site: Any, server: Any, users: Sequence[str]) -> list[fl
     """Of users who have been idle, so that each waits for their turn."""
     moved_at = {}
     for user in random.Random(0).sample(users, MOVES):
-        server.doveadm("move", "-u", user, "Junk", "mailbox", "INBOX", "uid", "1")
+        # Old mail. The first UID is of the first delivery, which the daemon may have junked.
+        server.doveadm("move", "-u", user, "Junk", "mailbox", "INBOX", "uid", "20")
         moved_at[user] = time.time()
     with Filter.open(site.state) as filter_:
 
