@@ -16,7 +16,6 @@ from mailfilter.message.parse import parse_unidentified
 from tests.support.firms import letter
 from tests.support.first_release import REREAD, ROTA, alternatives
 from tests.support.programs import PROJECT
-from tests.support.rig import teach_basics
 
 
 @pytest.fixture(params=["in place", "restored"])
@@ -78,20 +77,12 @@ def test_a_daemon_from_before_the_upgrade_can_go_on_teaching(upgraded, tmp_path,
         assert again.records.summary("default").labels["ham"] == 2
 
 
-@pytest.fixture(scope="module")
-def taught(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("taught")
-    with patch.object(learner, "SNAPSHOT_AFTER_CHANGES", 30), Filter.open(folder) as filter_:
-        teach_basics(filter_, 25)
-    return folder
-
-
 @pytest.fixture
-def outdated(taught, tmp_path, monkeypatch):
+def outdated(taught_store, tmp_path, monkeypatch):
     """Its fits and its snapshot are of the features before today's."""
     monkeypatch.setattr(learner, "SNAPSHOT_AFTER_CHANGES", 30)
     monkeypatch.setattr(features, "VERSION", features.VERSION + 1)
-    return shutil.copytree(taught, tmp_path / "state")
+    return shutil.copytree(taught_store, tmp_path / "state")
 
 
 def test_the_first_delivery_fits_the_lessons_for_all_that_follow(outdated):

@@ -23,7 +23,7 @@ from mailfilter.proxy.server import ProxyServer
 from mailfilter.units import DAY
 from tests.support.hop import Client, Hop
 from tests.support.programs import free_port
-from tests.support.rig import lesson_of, model_of, teach_basics
+from tests.support.rig import lesson_of, model_of
 from tests.support.tables import same_tables
 
 PROBE = make("sly", 100)
@@ -40,17 +40,9 @@ def _frequent_snapshots(monkeypatch):
     monkeypatch.setattr(learner, "SNAPSHOT_AFTER_CHANGES", 30)
 
 
-@pytest.fixture(scope="module")
-def template(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("taught")
-    with patch.object(learner, "SNAPSHOT_AFTER_CHANGES", 30), Filter.open(folder) as filter_:
-        teach_basics(filter_, 25)
-    return folder
-
-
 @pytest.fixture
-def state(template, tmp_path):
-    return shutil.copytree(template, tmp_path / "state")
+def state(taught_store, tmp_path):
+    return shutil.copytree(taught_store, tmp_path / "state")
 
 
 def damage(state, raw, how="garbage"):
